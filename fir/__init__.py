@@ -1,0 +1,48 @@
+"""fir: an immutable IR for neural-network graphs.
+
+The names below are imported on first use, so that `fir.ir` stands without onnx and the command starts quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fir.formats import load, save, to_onnx
+    from fir.ir import (
+        Dim,
+        DType,
+        Error,
+        Fact,
+        Graph,
+        GraphError,
+        InPort,
+        ModelError,
+        Node,
+        OutPort,
+        RuleError,
+        Tensor,
+        UnsupportedError,
+        UsageError,
+        check,
+        dims,
+        everywhere,
+        to_text,
+    )  # fmt: skip
+    from fir.ops import Body, Value, build, constant, op, parameter
+
+__all__ = [
+    "Body", "DType", "Dim", "Error", "Fact", "Graph", "GraphError", "InPort", "ModelError", "Node", "OutPort",
+    "RuleError", "Tensor", "UnsupportedError", "UsageError", "Value", "build", "check", "constant", "dims",
+    "everywhere", "load", "op", "parameter", "save", "to_onnx", "to_text",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    for layer in ("ir", "ops", "formats") if name in __all__ else ():
+        if name in (module := import_module(f"fir.{layer}")).__all__:
+            return globals().setdefault(name, getattr(module, name))
+    raise AttributeError(f"module 'fir' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
