@@ -1,0 +1,115 @@
+"""If, Loop and Scan: facts flow into their bodies, and only types that hold on every path flow out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from fir.ir import DECLARED, UNKNOWN, Attrs, Dim, DType, Fact, Graph, Header, Poly, dims, tensor_fact
+from fir.ir.bodies import with_input_facts
+from fir.ir.facts import join
+from fir.ops.definition import demand, front, operator, replaced, same_size
+
+
+def _results(body: Graph) -> list[Fact]:
+    """The types of a body's outputs, without the symbols that mean something only inside it."""
+    depth = body.header.depth
+    return [
+        body.fact(port).map_sizes(lambda size: None if isinstance(size, Poly) and size.scope >= depth else size)
+        if (port := body.nodes[key].inputs[0])
+        else UNKNOWN
+        for key in body.outputs
+    ]
+
+
+@operator("If", bind=lambda attrs, operands, header: _bind_branches(attrs, operands[1:], header))
+def if_(condition: Fact, *_: Fact, then_branch: Graph, else_branch: Graph) -> list[Fact]:
+    if condition.contents in ((0,), (1,)):
+        return _results(then_branch if condition.contents == (1,) else else_branch)
+    return [join(a, b) for a, b in zip(_results(then_branch), _results(else_branch), strict=True)]
+
+
+def _bind_branches(attrs: Attrs, captured: Sequence[Fact], header: Header) -> Attrs:
+    return _holding(attrs, **{name: with_input_facts(body, captured, header) for name, body in attrs.items()})
+
+
+def _holding(attrs: Attrs, **bodies: Graph) -> Attrs:
+    return attrs if all(attrs[name] is body for name, body in bodies.items()) else attrs.set(**bodies)
+
+
+def _bind_state(
+    body: Graph, state: list[Fact], inputs: Callable[[list[Fact]], list[Fact]], skip: int, header: Header
+) -> Graph:
+    """Infers a loop's body until the type of its state holds from each step to the next."""
+    state = [fact.type for fact in state]
+    while True:
+        bound = with_input_facts(body, inputs(state), header)
+        wider = [join(before, after) for before, after in zip(state, _results(bound)[skip:], strict=False)]
+        if wider == state:
+            return bound
+        state = wider
+
+
+def _declared(body: Graph, index: int) -> Fact:
+    fact: Fact = body.nodes[body.inputs[index]].notes[DECLARED][0]
+    return fact
+
+
+def _bind_loop(attrs: Attrs, operands: Sequence[Any], header: Header) -> Attrs:
+    body = attrs["body"]
+    own = len(operands) - body.header.captured
+    # The counter and the condition have whichever of the shapes [] and [1] the body asks for.
+    counters = [_declared(body, 0)._replace(dtype=DType.INT64), _declared(body, 1)._replace(dtype=DType.BOOL)]
+    bound = _bind_state(body, list(operands[2:own]), lambda state: [*counters, *state, *operands[own:]], 1, header)
+    return _holding(attrs, body=bound)
+
+
+@operator("Loop", bind=_bind_loop)
+def loop(limit: Fact | None = None, go: Fact | None = None, *operands: Fact, body: Graph) -> list[Fact]:
+    count, results = len(operands) - body.header.captured, _results(body)
+    demand(len(body.inputs) == len(operands) + 2 and len(results) > count, "its body does not suit its operands")
+    again = body.results[0]
+    always = go is None or go.contents == (1,)
+    always = always and (again.node == body.inputs[1] or body.fact(again).contents == (1,))
+    bound = limit.contents[0] if limit and limit.contents and always else None
+    trips = None if bound is None else dims.as_size(bound)
+    runs = trips is not None and dims.less(0, trips)
+
+    def stacked(fact: Fact) -> Fact:
+        # After no steps at all, a runtime can only guess the rest of the shape.
+        return tensor_fact(
+            fact.dtype, None if fact.shape is None else (trips, *(n if runs else None for n in fact.shape))
+        )
+
+    return [*(_declared(body, 2 + i) for i in range(count)), *map(stacked, results[1 + count :])]
+
+
+def _scanned(operands: Sequence[Fact], attrs: Any) -> tuple[int, list[tuple[Fact, int]]]:
+    """The number of states, and each scanned input with its axis."""
+    own, count = len(operands) - attrs["body"].header.captured, attrs["num_scan_inputs"]
+    pairs = zip(operands[own - count : own], attrs.get("scan_input_axes") or (0,) * count, strict=True)
+    return own - count, [(fact, axis if fact.shape is None else front(axis, len(fact.shape))) for fact, axis in pairs]
+
+
+def _bind_scan(attrs: Attrs, operands: Sequence[Any], header: Header) -> Attrs:
+    count, scanned = _scanned(operands, attrs)
+    rows = [Fact(fact.dtype, fact.shape and replaced(fact.shape, axis)) for fact, axis in scanned]
+    captured = operands[count + len(rows) :]
+    bound = _bind_state(attrs["body"], list(operands[:count]), lambda state: [*state, *rows, *captured], 0, header)
+    return _holding(attrs, body=bound)
+
+
+@operator("Scan", bind=_bind_scan)
+def scan(*operands: Fact, **attrs: Any) -> list[Fact]:
+    body, (count, scanned) = attrs["body"], _scanned(operands, attrs)
+    demand(len(body.inputs) == len(operands), "its body does not suit its operands")
+    lengths = [fact.shape[axis] for fact, axis in scanned if fact.shape]
+    length: Dim | None = same_size(*lengths) if lengths else None
+    rows = _results(body)[count:]
+
+    def stacked(fact: Fact, axis: int) -> Fact:
+        if fact.shape is None:
+            return Fact(fact.dtype)
+        axis = front(axis, len(fact.shape) + 1)
+        return tensor_fact(fact.dtype, (*fact.shape[:axis], length, *fact.shape[axis:]))
+
+    axes = attrs.get("scan_output_axes") or (0,) * len(rows)
+    return [*(_declared(body, i) for i in range(count)), *map(stacked, rows, axes)]

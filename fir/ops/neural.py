@@ -1,0 +1,135 @@
+"""Matrix products, convolutions, pooling and normalization."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
+from fir.ops.definition import Operator, broadcast_shapes, demand, front, operator, same_size
+from fir.ops.elementwise import like_input
+
+
+def _matmul(a: Array, b: Array) -> Any:
+    return None if a.size * b.shape[-1] > 1 << 28 else np.matmul(a, b)
+
+
+@operator("MatMul", evaluate=_matmul)
+def matmul(a: Fact, b: Fact) -> Fact:
+    if a.shape is None or b.shape is None:
+        return Fact(a.dtype or b.dtype)
+    same_size(a.shape[-1], b.shape[-2:][0])
+    batch = broadcast_shapes(a.shape[:-2], b.shape[:-2]) or ()
+    return Fact(a.dtype or b.dtype, (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]))
+
+
+@operator("MatMulInteger")
+def matmul_integer(a: Fact, b: Fact, *_: Fact | None) -> Fact:
+    return Fact(DType.INT32, matmul.infer(a, b).shape)  # type: ignore[misc, union-attr]
+
+
+@operator("Gemm")
+def gemm(a: Fact, b: Fact, c: Fact | None = None, *, transA: int, transB: int, **_: object) -> Fact:  # noqa: N803
+    left, right = (x.shape and x.shape[:: -1 if flip else 1] for x, flip in ((a, transA), (b, transB)))
+    demand(a.rank in (None, 2) and b.rank in (None, 2), "its operands must be matrices")
+    if left and right:
+        same_size(left[1], right[0])
+    return tensor_fact(a.dtype or b.dtype, (left[0] if left else None, right[1] if right else None))
+
+
+def _windows(sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: dict[str, Any]) -> list[Dim | None]:
+    """How many places a sliding window takes along each spatial axis."""
+    rank, mode = len(sizes), attrs["auto_pad"]
+    strides, dilations = (attrs.get(name) or (1,) * rank for name in ("strides", "dilations"))
+    pads = (mode == "NOTSET" and attrs.get("pads")) or (0,) * 2 * rank
+    counts: list[Dim | None] = []
+    for i, (size, width, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
+        room = size + pads[i] + pads[rank + i] - (width - 1) * dilation - 1
+        if mode.startswith("SAME"):
+            counts.append(dims.ceildiv(size, stride) if dilation == 1 and not attrs.get("ceil_mode") else None)
+        elif dims.high(room) < 0:
+            counts.append(None)  # runtimes differ on a window that is larger than the input
+        elif attrs.get("ceil_mode"):  # a window may not start in the padding behind the input
+            last = dims.minimum(dims.ceildiv(room, stride), dims.floordiv(size + pads[i] - 1, stride))
+            counts.append(dims.as_size(last + 1))
+        else:
+            counts.append(dims.as_size(dims.floordiv(room, stride) + 1))
+    return counts
+
+
+@operator("Conv")
+def conv(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
+    if w.shape is None:
+        return tensor_fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
+    if x.shape is None:
+        return tensor_fact(w.dtype, (None, w.shape[0], *[None] * (len(w.shape) - 2)))
+    demand(
+        len(x.shape) == len(w.shape), f"an input of rank {len(x.shape)} does not suit weights of rank {len(w.shape)}"
+    )
+    same_size(x.shape[1], w.shape[1] * attrs["group"])
+    return tensor_fact(x.dtype or w.dtype, (x.shape[0], w.shape[0], *_windows(x.shape[2:], w.shape[2:], attrs)))
+
+
+@operator("ConvTranspose")
+def conv_transpose(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
+    if w.shape is None:
+        return tensor_fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
+    rank = len(w.shape) - 2
+    spatial: list[Dim | None] = [None] * rank
+    if "output_shape" in attrs:
+        spatial = list(attrs["output_shape"][-rank:])
+    elif x.shape and not attrs["auto_pad"].startswith("SAME"):
+        strides, dilations = (attrs.get(name) or (1,) * rank for name in ("strides", "dilations"))
+        pads, extra = (attrs.get(name) or (0,) * 2 * rank for name in ("pads", "output_padding"))
+        spatial = [
+            dims.as_size((size - 1) * strides[i] + (width - 1) * dilations[i] + 1 + extra[i] - pads[i] - pads[rank + i])
+            for i, (size, width) in enumerate(zip(x.shape[2:], w.shape[2:], strict=True))
+        ]
+    return tensor_fact(x.dtype or w.dtype, (x.shape[0] if x.shape else None, w.shape[1] * attrs["group"], *spatial))
+
+
+def _pool(x: Fact, *, kernel_shape: tuple[int, ...], **attrs: Any) -> list[Fact]:
+    shape = (
+        (*x.shape[:2], *_windows(x.shape[2:], kernel_shape, attrs)) if x.shape else (None,) * (len(kernel_shape) + 2)
+    )
+    return [tensor_fact(x.dtype, shape), tensor_fact(DType.INT64, shape)]
+
+
+def _global_pool(x: Fact, **_: object) -> Fact:
+    return Fact(x.dtype, x.shape and (*x.shape[:2], *[1] * (len(x.shape) - 2)))
+
+
+POOLING = [
+    *(Operator(name, _pool) for name in ("MaxPool", "AveragePool", "LpPool")),
+    *(Operator(name, _global_pool) for name in ("GlobalMaxPool", "GlobalAveragePool", "GlobalLpPool")),
+]
+
+
+@operator("BatchNormalization", random=lambda *_, training_mode, **__: bool(training_mode))
+def batch_normalization(x: Fact, scale: Fact, bias: Fact, mean: Fact, variance: Fact, **_: object) -> list[Fact]:
+    return [Fact(x.dtype, x.shape), mean.type, variance.type]
+
+
+@operator("LayerNormalization")
+def layer_normalization(x: Fact, *_: Fact | None, axis: int, stash_type: int, **__: object) -> list[Fact]:
+    shape = x.shape and tuple(size if i < front(axis, len(x.shape)) else 1 for i, size in enumerate(x.shape))
+    return [Fact(x.dtype, x.shape), *[Fact(DType(stash_type), shape)] * 2]
+
+
+NORMALIZING = [
+    Operator(name, like_input)
+    for name in (
+        "Softmax",
+        "LogSoftmax",
+        "Hardmax",
+        "InstanceNormalization",
+        "GroupNormalization",
+        "LpNormalization",
+        "LRN",
+    )
+]
+
+
+@operator("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Fact) -> list[Fact]:
+    return [Fact(DType.UINT8, x.shape), Fact(DType.FLOAT32, ()), Fact(DType.UINT8, ())]
