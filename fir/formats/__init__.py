@@ -1,0 +1,41 @@
+"""Models in and out."""
+
+import os
+from pathlib import Path
+
+from onnx import ModelProto
+
+from fir.formats.onnx.files import read_binary, read_text, write_file
+from fir.formats.onnx.functions import expand_call, has_functions, without_unused_functions
+from fir.formats.onnx.reader import read_model
+from fir.formats.onnx.weights import Weights
+from fir.formats.onnx.writer import write_model
+from fir.formats.storage import SourceFile
+from fir.ir import Graph, ModelError
+from fir.ops import STANDARD, Operators
+
+__all__ = ["expand_call", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
+
+
+def load(source: str | os.PathLike[str] | ModelProto, *, operators: Operators = STANDARD) -> Graph:
+    """The graph of a model. Large weights stay in the file, which is kept open, until they are needed."""
+    if isinstance(source, ModelProto):
+        return read_model(source, Weights(), operators)
+    file = SourceFile(Path(source))
+    try:
+        return (read_text if file.path.suffix == ".onnxtxt" else read_binary)(file, operators)
+    except ModelError as error:
+        raise ModelError(f"cannot load {file.path}: {error}") from None
+
+
+def save(graph: Graph, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
+    """Writes an ONNX file, all at once or not at all.
+
+    The weights go to `PATH.data` if `external_data` is set, if it is None and they came so, or if they pass 2 GB.
+    """
+    write_file(graph, Path(path), external_data)
+
+
+def to_onnx(graph: Graph) -> ModelProto:
+    """The graph as a model in memory, with all of its weights."""
+    return write_model(graph)

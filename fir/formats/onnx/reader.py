@@ -1,0 +1,265 @@
+"""From ONNX messages to a graph."""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, GraphProto, NodeProto
+
+from fir.formats.onnx import leftovers
+from fir.formats.onnx.leftovers import SPARSE, leftover
+from fir.formats.onnx.weights import Weights
+from fir.formats.onnx.wire import DEEPEST_NESTING
+from fir.ir import (
+    CONSTANT,
+    DECLARED,
+    DEFAULT,
+    EMPTY,
+    SOURCE,
+    UNKNOWN,
+    Attrs,
+    DType,
+    Fact,
+    Graph,
+    Header,
+    ModelError,
+    OutPort,
+    Tensor,
+    UnsupportedError,
+)
+from fir.ops import NEWEST_OPSET, Operators, operators_of
+from fir.ops.protos import Verbatim, dtype_from_number, fact_from_type, plain_attribute
+from fir.ops.spelling import spelling
+
+OVERLOAD = "@overload"  # as an attribute, so that calls of different overloads differ
+_LITERAL_DTYPES = {"value_float": DType.FLOAT32, "value_int": DType.INT64, "value_string": DType.STRING}
+_SHORT = 512  # bytes: attributes up to this size are decoded once for all the nodes that have them
+
+
+class UndefinedNameError(ModelError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the value {name!r} is used but never defined")
+        self.name = name
+
+
+def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators) -> Graph:
+    if not model.HasField("graph") or not model.opset_import:
+        raise ModelError(f"it has no {'opset' if model.HasField('graph') else 'graph'}")
+    opsets = {
+        **opsets_of(each for function in model.functions for each in function.opset_import),
+        **opsets_of(model.opset_import),
+    }
+    if (opset := opsets.get("", 0)) > NEWEST_OPSET:
+        raise UnsupportedError(f"opset {opset} is newer than the installed onnx package, which knows {NEWEST_OPSET}")
+    reader = Reader(weights, opset, overridable=model.ir_version >= 4)
+    scope = Scope(reader, Header(operators, Attrs(opsets)))
+    scope.read_graph(model.graph)
+    notes = {
+        leftovers.MODEL: leftover(model, leftovers.MODEL_FIELDS),
+        leftovers.FUNCTIONS: tuple(function.SerializeToString() for function in model.functions) or None,
+        leftovers.EXTERNAL: bool(weights.external) or None,
+        leftovers.ORIGINAL_OPSET: opset,
+        leftovers.TYPED: bool(model.graph.value_info) or None,
+    }
+    draft = scope.draft
+    draft.header = draft.header._replace(notes=draft.header.notes.set(**notes))
+    return draft.commit().with_spare_bytes()
+
+
+def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {"" if each.domain == "ai.onnx" else each.domain: each.version for each in imports}
+
+
+def op_name(domain: str, name: str) -> str:
+    return name if domain in ("", "ai.onnx") else f"{domain}::{name}"
+
+
+class Reader:
+    """What all the graphs of one model or function are read with. `arguments` are a call's attributes."""
+
+    def __init__(
+        self, weights: Weights, opset: int, *, overridable: bool = True, arguments: Mapping[str, Any] = EMPTY
+    ) -> None:
+        self.weights, self.opset, self.overridable, self.arguments = weights, opset, overridable, arguments
+        self._decoded: dict[tuple[bytes, ...], Attrs] = {}
+
+    def attributes(self, protos: Sequence[AttributeProto]) -> tuple[Attrs, list[AttributeProto]]:
+        """The attributes that are not bodies, decoded, and those that are."""
+        bodies = [proto for proto in protos if proto.type == AttributeProto.GRAPH]
+        others = [proto for proto in protos if proto.type != AttributeProto.GRAPH] if bodies else protos
+        key = tuple([proto.SerializeToString() for proto in others])
+        if (attrs := self._decoded.get(key)) is None:
+            attrs = Attrs((proto.name, value) for proto in others if (value := self._attribute(proto)) is not None)
+            if sum(map(len, key)) <= _SHORT:
+                self._decoded[key] = attrs
+        return attrs, bodies
+
+    def _attribute(self, proto: AttributeProto) -> Any:
+        if proto.ref_attr_name:
+            return self.arguments.get(proto.ref_attr_name)
+        if proto.type == AttributeProto.GRAPHS:
+            raise UnsupportedError(f"attribute {proto.name!r} is a list of graphs, which fir does not read")
+        return self.weights.tensor(proto.t) if proto.type == AttributeProto.TENSOR else plain_attribute(proto)
+
+
+class Scope:
+    """One graph as it is being read. A name that it lacks is captured from the enclosing scope."""
+
+    def __init__(self, reader: Reader, header: Header, outer: Scope | None = None) -> None:
+        if header.depth > DEEPEST_NESTING:
+            raise ModelError(f"its bodies are nested more than {DEEPEST_NESTING} deep")
+        self.reader, self.outer = reader, outer
+        self.draft = Graph(header).draft()
+        self.ports: dict[str, OutPort | None] = {"": None}
+        self.captured: dict[OutPort, OutPort] = {}  # the outer value -> the input that stands for it
+        self._stated: dict[str, onnx.ValueInfoProto] | None = None
+        self._graph = GraphProto()
+
+    def read_graph(self, graph: GraphProto) -> None:
+        draft, self._graph = self.draft, graph
+        draft.header = draft.header._replace(name=graph.name, notes=_source(leftover(graph, leftovers.GRAPH_FIELDS)))
+        initializers = {tensor.name: tensor for tensor in graph.initializer}
+        sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        for value in graph.input:
+            if value.name in initializers and not self.reader.overridable:
+                continue
+            notes = Attrs({SOURCE: value.SerializeToString()})
+            if (default := initializers.pop(value.name, None)) is not None:
+                notes = notes.set(**{DEFAULT: self.reader.weights.tensor(default)})
+            elif value.name in sparse:
+                raise UnsupportedError(f"input {value.name!r} has a sparse default, which fir does not read")
+            fact = fact_from_type(value.type, lambda _: None) if self.outer else fact_from_type(value.type)
+            self._define(value.name, draft.add_input(value.name, fact, notes))
+        for name, tensor in initializers.items():
+            notes = _source(leftover(tensor, leftovers.TENSOR_FIELDS))
+            self._define(name, draft.add_constant(self.reader.weights.tensor(tensor), name, notes))
+        for name, each in sparse.items():
+            self._define(name, self._sparse(each, name, as_node=False))
+        self.read_nodes(graph.node)
+        for value in graph.output:
+            notes = Attrs({DECLARED: (fact_from_type(value.type),), SOURCE: value.SerializeToString()})
+            draft.add_output(value.name, self.value(value.name), notes)
+
+    def read_nodes(self, nodes: Sequence[NodeProto]) -> None:
+        for position, node in enumerate(nodes):
+            try:
+                self._read_node(node)
+            except UndefinedNameError:
+                for later in _sorted(nodes[position:]):
+                    self._read_node(later)
+                return
+
+    def value(self, name: str) -> OutPort:
+        if (port := self._lookup(name)) is None:
+            raise UndefinedNameError(name)
+        return port
+
+    def _lookup(self, name: str) -> OutPort | None:
+        if name not in self.ports:
+            if self.outer is None:
+                raise UndefinedNameError(name)
+            found = self.outer._lookup(name)
+            return found and self._capture(found, name)
+        return self.ports[name]
+
+    def _capture(self, outer: OutPort, name: str = "") -> OutPort:
+        assert self.outer
+        if outer not in self.captured:
+            self.captured[outer] = self.draft.add_input(
+                name or self.outer.draft.node(outer).label(outer.index), self.outer.draft.fact(outer)
+            )
+        return self.captured[outer]
+
+    def _define(self, name: str, port: OutPort) -> None:
+        if name in self.ports:
+            raise ModelError(f"the value {name!r} has two producers" if name else "an input or initializer has no name")
+        self.ports[name] = port
+
+    def _read_node(self, proto: NodeProto) -> None:
+        draft, ports = self.draft, self.ports
+        op = op_name(domain, proto.op_type) if (domain := proto.domain) else proto.op_type
+        labels = tuple(proto.output[:])
+        inputs = tuple([ports[name] if name in ports else self._lookup(name) for name in proto.input[:]])
+        attrs, bodies = self.reader.attributes(found) if (found := proto.attribute[:]) else (EMPTY, None)
+        if op == CONSTANT:
+            self._define(*self._constant(attrs, labels))
+            return
+        notes = EMPTY
+        if proto.doc_string or proto.metadata_props or proto.device_configurations:
+            notes = _source(leftover(proto, leftovers.NODE_FIELDS))
+        if proto.overload:
+            attrs = attrs.set(**{OVERLOAD: proto.overload})
+        op, inputs, attrs = spelling(op, self.reader.opset).read(inputs, attrs, len(labels), draft)
+        if bodies:
+            inputs, attrs = self._with_bodies(op, inputs, attrs, bodies)
+        if operators_of(draft).is_opaque(op):
+            notes = notes.set(**{DECLARED: tuple(map(self._stated_type, labels))})
+        key = draft.add(op, inputs, attrs, len(labels) or 1, proto.name, labels, notes)
+        for index, label in enumerate(labels):
+            if label:
+                self._define(label, OutPort(key, index))
+
+    def _constant(self, attrs: Attrs, labels: tuple[str, ...]) -> tuple[str, OutPort]:
+        if len(attrs) != 1 or len(labels) != 1:
+            raise ModelError(f"the Constant for {list(labels)} does not have exactly one value and one output")
+        ((kind, value),), (label,) = attrs.items(), labels
+        if kind == "sparse_value":
+            return label, self._sparse(AttributeProto.FromString(value.data).sparse_tensor, label, as_node=True)
+        if not isinstance(value, Tensor):
+            if (dtype := _LITERAL_DTYPES.get(kind.removesuffix("s"))) is None:
+                raise ModelError(f"the Constant for {label!r} has no usable value")
+            value = Tensor.of(() if isinstance(value, Verbatim) else value, dtype)
+        return label, self.draft.literal(value, label)
+
+    def _sparse(self, proto: onnx.SparseTensorProto, label: str, *, as_node: bool) -> OutPort:
+        attrs = Attrs(tensor=proto.SerializeToString(), as_node=int(as_node))
+        notes = Attrs({DECLARED: (Fact(dtype_from_number(proto.values.data_type), tuple(proto.dims)),)})
+        return OutPort(self.draft.add(SPARSE, (), attrs, 1, "", (label,), notes))
+
+    def _with_bodies(
+        self, op: str, inputs: tuple[OutPort | None, ...], attrs: Attrs, protos: list[AttributeProto]
+    ) -> tuple[tuple[OutPort | None, ...], Attrs]:
+        header = self.draft.header
+        scopes = {proto.name: Scope(self.reader, Header(*header[:3], depth=header.depth + 1), self) for proto in protos}
+        for proto in protos:
+            scopes[proto.name].read_graph(proto.g)
+        captured = list(dict.fromkeys(port for scope in scopes.values() for port in scope.captured))
+        for scope in scopes.values():
+            draft, stand_ins = scope.draft, [scope._capture(port).node for port in captured]
+            draft.inputs = [*draft.inputs[: len(draft.inputs) - len(stand_ins)], *stand_ins]
+            draft.header = draft.header._replace(captured=len(captured))
+        own = (*inputs, *[None] * (2 - len(inputs))) if op == "Loop" else inputs
+        return (*own, *captured), attrs.set(**{name: scope.draft.commit() for name, scope in scopes.items()})
+
+    def _stated_type(self, name: str) -> Fact:
+        if self._stated is None:
+            self._stated = {value.name: value for value in (*self._graph.value_info, *self._graph.output)}
+        return fact_from_type(self._stated[name].type) if name in self._stated else UNKNOWN
+
+
+def _source(data: bytes | None) -> Attrs:
+    return EMPTY if data is None else Attrs({SOURCE: data})
+
+
+def _sorted(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    needs = {
+        index: [producer[name] for name in _names_read(node) if name in producer] for index, node in enumerate(nodes)
+    }
+    try:
+        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        cycle = " -> ".join(repr(nodes[index].output[0]) for index in error.args[1][:8])
+        raise ModelError(f"its nodes form a cycle: {cycle}") from None
+
+
+def _names_read(node: NodeProto) -> Iterator[str]:
+    yield from node.input
+    for body in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
+        own = {each.name for each in body.input} | {each.name for each in body.initializer}
+        own |= {name for each in body.node for name in each.output}
+        read = (*(name for each in body.node for name in _names_read(each)), *(each.name for each in body.output))
+        yield from (name for name in read if name not in own)

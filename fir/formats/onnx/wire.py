@@ -1,0 +1,136 @@
+"""Just enough of the protobuf wire format to swap a model's large tensor payloads for short tokens, and back."""
+
+import os
+import struct
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from fir.ir import ModelError, Tensor
+
+Read: TypeAlias = Callable[[int, int], bytes]  # (offset, length)
+Piece: TypeAlias = bytes | Tensor
+
+LARGE = 4096  # bytes: a smaller payload costs less to copy than to step over
+DEEPEST_NESTING = 30  # bodies within bodies; protobuf's own parser stops a little later
+
+RAW_DATA, FLOAT_DATA, DOUBLE_DATA = 9, 4, 10
+_PAYLOADS = (RAW_DATA, FLOAT_DATA, DOUBLE_DATA)
+_NESTED = {
+    "model": {7: "graph"},
+    "graph": {1: "node", 5: "tensor"},
+    "node": {5: "attribute"},
+    "attribute": {5: "tensor", 6: "graph"},
+}
+_WINDOW = 1 << 14
+_TOKEN = struct.Struct("<16sBQQ")
+
+
+class Tokens:
+    """Stand-ins for payloads. They start with random bytes, so that no model can hold one by chance or by design."""
+
+    def __init__(self) -> None:
+        self.mark = os.urandom(16)
+
+    def make(self, field: int, offset: int, length: int) -> bytes:
+        return _TOKEN.pack(self.mark, field, offset, length)
+
+    def parse(self, data: bytes) -> tuple[int, int, int] | None:
+        return _TOKEN.unpack(data)[1:] if len(data) == _TOKEN.size and data.startswith(self.mark) else None
+
+
+def strip_payloads(read: Read, size: int, tokens: Tokens) -> bytes:
+    """A serialized model in which each large payload is a token for its field, offset and length."""
+    pieces = _rewrite(
+        read, 0, size, "model", lambda start, end: end - start >= LARGE, lambda f, a, b: tokens.make(f, a, b - a)
+    )
+    return b"".join(pieces)  # type: ignore[arg-type]
+
+
+def splice_payloads(data: bytes, tokens: Tokens, tensors: list[Tensor]) -> list[Piece]:
+    """A serialized model in pieces, with each token replaced by the tensor that its offset indexes."""
+
+    def tensor_at(_: int, start: int, end: int) -> Piece:
+        token = tokens.parse(data[start:end])
+        assert token
+        return tensors[token[1]]
+
+    def read(start: int, length: int) -> bytes:
+        return data[start : start + length]
+
+    return _rewrite(read, 0, len(data), "model", lambda start, end: data.find(tokens.mark, start, end) >= 0, tensor_at)
+
+
+def size_of(pieces: list[Piece]) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
+
+
+def _rewrite(
+    read: Read,
+    start: int,
+    end: int,
+    message: str,
+    wanted: Callable[[int, int], bool],
+    swap: Callable[[int, int, int], Piece],
+    depth: int = 0,
+) -> list[Piece]:
+    if depth > 3 * DEEPEST_NESTING + 4:
+        raise ModelError(f"its bodies are nested more than {DEEPEST_NESTING} deep")
+    fields = _fields(read, start, end)
+    if message == "tensor":
+        # A payload that comes in several parts, or twice, is for the real parser to sort out.
+        payloads = [field for field in fields if field[0] in _PAYLOADS]
+        fields = iter(payloads if len(payloads) == 1 and payloads[0][2] > payloads[0][1] else [])
+    nested, copied = _NESTED.get(message), start
+    pieces: list[Piece] = []
+    for number, head, first, last in fields:
+        if first > head and (nested is None or number in nested) and wanted(first, last):
+            inner = (
+                _rewrite(read, first, last, nested[number], wanted, swap, depth + 1)
+                if nested
+                else [swap(number, first, last)]
+            )
+            tag = _varint((number if nested else RAW_DATA) << 3 | 2)
+            pieces += [read(copied, head - copied) + tag + _varint(size_of(inner)), *inner]
+            copied = last
+    return [*pieces, read(copied, end - copied)]
+
+
+def _fields(read: Read, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+    """Each field's number and start, and the start and end of its payload if it is length-delimited."""
+    window, base = b"", position
+    while position < end:
+        if position + 20 > base + len(window) < end:
+            window, base = read(position, min(_WINDOW, end - position)), position
+        tag, cursor = _read_varint(window, position - base)
+        first = position
+        if tag & 7 == 2:
+            length, cursor = _read_varint(window, cursor)
+            first, cursor = base + cursor, cursor + length
+        elif tag & 7 == 0:
+            cursor = _read_varint(window, cursor)[1]
+        elif tag & 7 in (1, 5):
+            cursor += 8 if tag & 7 == 1 else 4
+        else:
+            raise ModelError("it is not in protobuf form")
+        if base + cursor > end:
+            raise ModelError("it is cut short")
+        yield tag >> 3, position, first, base + cursor
+        position = base + cursor
+
+
+def _read_varint(data: bytes, cursor: int) -> tuple[int, int]:
+    value = shift = 0
+    for byte in data[cursor : cursor + 10]:
+        value |= (byte & 127) << shift
+        shift += 7
+        if byte < 128:
+            return value, cursor + shift // 7
+    raise ModelError("it is cut short" if shift < 70 else "it is not in protobuf form")
+
+
+def _varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 127:
+        encoded.append(value & 127 | 128)
+        value >>= 7
+    return bytes((*encoded, value))
