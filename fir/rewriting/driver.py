@@ -1,0 +1,212 @@
+"""Runs rules from one worklist to a fixed point."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from time import perf_counter
+from typing import Any
+
+from fir.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, RuleError
+from fir.ir.bodies import rewrite_bodies, trim_captures
+from fir.rewriting.firing import Firing, Workbench
+from fir.rewriting.matcher import could_match
+from fir.rewriting.passes import STAGES, Rule
+from fir.rewriting.patterns import Either, Op, Pattern, Siblings
+from fir.rewriting.trace import Observer, Step
+
+_SEEN_OPERANDS = 4  # how many operands the index looks at
+_REACH = 2  # how far below a change nodes are looked at again at once; the closing sweep finds the rest
+_SPARE_GENERATIONS = 100
+_PROGRESS_EVERY = 2048
+
+
+def rewrite(graph: Graph, rules: Sequence[Rule], observer: Observer | None = None) -> Graph:
+    """Applies the rules, in bodies too, until none applies. At one node, an earlier rule is tried first."""
+    return _Run(graph, RuleIndex(rules), observer, ()).finish()
+
+
+def explain(rule: Rule, graph: Graph, key: int) -> str | None:
+    """Why a rule does not rewrite the node with this key; None if it does."""
+    misses: list[tuple[int, str]] = []
+    if not graph.node(key).facts or Workbench(graph.draft(), list(graph.ordered)).propose(rule, key, misses) is None:
+        return max(misses, key=lambda miss: miss[0], default=(0, "the rule does not apply to it"))[1]
+    return None
+
+
+class RuleIndex(dict[tuple[Any, ...], tuple[tuple[Rule, ...], ...]]):
+    """For a node's operator and those of its operands: the rules of each stage that could match."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.roots = [(rule, root, _root_ops(root)) for rule in rules for root in [_root(rule.pattern)]]
+        self._by_op: dict[str, list[tuple[Rule, Pattern]]] = {}
+
+    def __missing__(self, kinds: tuple[Any, ...]) -> tuple[tuple[Rule, ...], ...]:
+        op = kinds[0][0]
+        if op not in self._by_op:
+            self._by_op[op] = [(r, root) for r, root, ops in self.roots if (op in ops if ops else op != CONSTANT)]
+        found = [rule for rule, root in self._by_op[op] if could_match(root, kinds[0], kinds[1:])]
+        self[kinds] = tuple(tuple(rule for rule in found if rule.stage == stage) for stage in range(STAGES))
+        return self[kinds]
+
+
+def _root(pattern: Pattern) -> Pattern:
+    return pattern.pattern if isinstance(pattern, Siblings) else pattern
+
+
+def _root_ops(pattern: Pattern) -> frozenset[str]:
+    """The operators that the pattern can match at its root; empty for any."""
+    if isinstance(pattern, Either):
+        choices = [_root_ops(choice) for choice in pattern.choices]
+        return frozenset().union(*choices) if all(choices) else frozenset()
+    return frozenset(pattern.ops if isinstance(pattern, Op) else ())
+
+
+class _Run:
+    """One graph on its way to the fixed point. Each body gets a run of its own."""
+
+    def __init__(
+        self, graph: Graph, index: RuleIndex, observer: Observer | None, path: tuple[tuple[int, str], ...]
+    ) -> None:
+        self.graph, self.index, self.observer, self.path = graph, index, observer, path
+        self.draft = graph.draft()
+        self.draft.nodes.update(graph.ordered)
+        self.bench = Workbench(self.draft, list(graph.ordered))
+        self.queue: deque[int] = deque()
+        self.pending: set[int] = set()
+        self.deferred: list[dict[int, tuple[Rule, ...]]] = [{} for _ in range(STAGES)]
+        self.lineage: dict[int, tuple[int, tuple[str, ...]]] = {}  # how many rewrites made a node, and the last few
+        self.finished_bodies: dict[int, Any] = {}
+        self.changes = self.visits = 0
+
+    def finish(self) -> Graph:
+        order = list(self.graph.ordered)
+        while True:
+            changes = self.changes
+            self._sweep(order)
+            if self.changes == changes:
+                return self.draft.commit() if changes else self.graph
+            self.bench.forget()
+            order = self.draft.upstream([key for key in self.bench.rank if key in self.draft.nodes])
+
+    def _sweep(self, order: list[int]) -> None:
+        self._enqueue(order)
+        self._drain()
+        while stage := next((stage for stage in range(1, STAGES) if self.deferred[stage]), 0):
+            waiting, self.deferred[stage] = self.deferred[stage], {}
+            for key, rules in waiting.items():
+                if key in self.draft.nodes and self._try(rules, key):
+                    self._drain()
+
+    def _enqueue(self, keys: Iterable[int]) -> list[int]:
+        new = [key for key in keys if key not in self.pending]
+        self.pending.update(new)
+        self.queue.extend(new)
+        return new
+
+    def _drain(self) -> None:
+        """Visits each pending node, and before it any of its operands that are pending."""
+        queue, pending, nodes = self.queue, self.pending, self.draft.nodes
+        entered: set[int] = set()
+        while queue:
+            key = queue.popleft()
+            if key not in pending:
+                continue
+            if key not in nodes:
+                pending.discard(key)
+                continue
+            node = nodes[key]
+            first = [port[0] for port in node.inputs if port and port[0] in pending and port[0] not in entered]
+            if first:
+                entered.add(key)
+                queue.extendleft((key, *reversed(first)))
+                continue
+            pending.discard(key)
+            entered.discard(key)
+            if node.op != INPUT and node.op != OUTPUT:
+                self._visit(key, node)
+
+    def _visit(self, key: int, node: Node) -> None:
+        draft, nodes = self.draft, self.draft.nodes
+        if key in draft.lagging:
+            if draft.sharpen(key):
+                self._enqueue([use[0] for use in draft.consumers[key]])
+            node = nodes[key]
+        if node.attrs and Graph in map(type, node.attrs.values()) and self.finished_bodies.get(key) is not node.attrs:
+            node = self._descend(key)
+        kinds: list[Any] = [(node.op, node.facts[0].value is not None or (len(node.facts) > 1 and _has_value(node)))]
+        for port in node.inputs[:_SEEN_OPERANDS]:
+            kinds.append(port and ((source := nodes[port[0]]).op, source.facts[port[1]].value is not None))
+        stages = self.index[tuple(kinds)]
+        if not self._try(stages[0], key):
+            for stage in range(1, STAGES):
+                if stages[stage]:
+                    self.deferred[stage][key] = stages[stage]
+        self.visits += 1
+        if self.observer and not self.visits % _PROGRESS_EVERY:
+            self.observer.progressed(self.visits, len(self.pending))
+
+    def _descend(self, key: int) -> Node:
+        draft = self.draft
+        changed = rewrite_bodies(
+            draft, key, lambda name, body: _Run(body, self.index, self.observer, (*self.path, (key, name))).finish()
+        )
+        if ((changed or self.changes) and trim_captures(draft, key)) or changed:
+            self.changes += 1
+            if draft.sharpen(key):
+                self._enqueue([use[0] for use in draft.consumers[key]])
+        self.finished_bodies[key] = draft.nodes[key].attrs
+        return draft.nodes[key]
+
+    def _try(self, rules: tuple[Rule, ...], key: int) -> bool:
+        for rule in rules:
+            if self.observer:
+                fired = self._try_observed(rule, key, self.observer)
+            elif fired := bool(firing := self.bench.propose(rule, key)):
+                self._fire(rule, firing)  # type: ignore[arg-type]
+            if fired:
+                if key in self.draft.nodes:
+                    self._enqueue((key,))
+                return True
+        return False
+
+    def _try_observed(self, rule: Rule, key: int, observer: Observer) -> bool:
+        before = self.draft.snapshot() if observer.wants_steps else None
+        start = perf_counter()
+        if firing := self.bench.propose(rule, key):
+            self._fire(rule, firing)
+        observer.spent(rule.name, perf_counter() - start, bool(firing))
+        if firing and before is not None:
+            after = self.draft.snapshot()
+            created = tuple(key for key in firing.created if key in after.nodes)
+            observer.stepped(
+                Step(
+                    rule.name, before, after, tuple(firing.pairs), tuple(firing.matched), created, self.path, rule.exact
+                )
+            )
+        return bool(firing)
+
+    def _fire(self, rule: Rule, firing: Firing) -> None:
+        draft = self.draft
+        self.changes += 1
+        if firing.created:
+            self._count_generation(rule, firing)
+        below = self.bench.carry_out(firing)
+        if firing.created:  # new nodes go first, while their consumers still wait
+            self.pending.update(firing.created)
+            self.queue.extendleft(reversed(firing.created))
+        for _ in range(_REACH):
+            below = [use[0] for key in self._enqueue(below) if key in draft.nodes for use in draft.consumers[key]]
+        self._enqueue(below)
+        for key in draft.released:  # a value with one use left may now be fused into it
+            if key in draft.nodes and len(uses := draft.consumers[key]) == 1:
+                self._enqueue([use[0] for use in uses])
+        draft.released.clear()
+
+    def _count_generation(self, rule: Rule, firing: Firing) -> None:
+        generation, names = max(self.lineage.get(old[0], (0, ())) for old, _ in firing.pairs)
+        if generation > len(self.graph.nodes) + _SPARE_GENERATIONS:
+            raise RuleError(f"these rules never reach a fixed point: {', '.join(sorted({*names, rule.name}))}")
+        self.lineage.update(dict.fromkeys(firing.created, (generation + 1, (*names[-15:], rule.name))))
+
+
+def _has_value(node: Node) -> bool:
+    return any(fact.value is not None for fact in node.facts)

@@ -1,0 +1,207 @@
+"""Tries one rule on one node of a draft, and puts its replacement in."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, OutPort, RuleError
+from fir.ops import Placed, as_value, place
+from fir.rewriting.match import Match
+from fir.rewriting.matcher import is_used_only_within
+from fir.rewriting.objections import Pairs, objection
+from fir.rewriting.passes import Merge, Rule
+from fir.rewriting.patterns import Op, Siblings
+
+
+class Firing(NamedTuple):
+    """A replacement that is in the draft, and fit to take over."""
+
+    pairs: Pairs
+    matched: list[int]
+    created: range
+
+
+class Workbench:
+    """A draft, with what it takes to rewrite it safely."""
+
+    def __init__(self, draft: Draft, order: list[int]) -> None:
+        self.draft = draft
+        # No node ranks below one that it depends on, so few questions about dependence need a search.
+        self.rank = {key: position for position, key in enumerate(order)}
+        self._merged: dict[Rule, dict[Hashable, int]] = {}
+        self._declined: set[tuple[Rule, OutPort, int]] = set()
+
+    def forget(self) -> None:
+        """Has groups of siblings that a rule declined be offered to it again."""
+        self._declined.clear()
+
+    def propose(self, rule: Rule, key: int, misses: list[tuple[int, str]] | None = None) -> Firing | None:
+        if type(rule) is Merge:
+            return self._twin(rule, key)
+        root, search, _ = rule._compiled
+        m = Match(self.draft, key, misses)
+        goal = self._offer_siblings if type(rule.pattern) is Siblings else self._offer, rule, None
+        count = len(self.draft.nodes[key].facts)
+        if count == 1 or (type(root) is Op and root.index == 0):
+            return search(m, m.port, goal)  # type: ignore[no-any-return]
+        for index in sorted(set(self.draft.consumers[key].values())):
+            m.port = OutPort(key, index)
+            if found := search(m, m.port, goal):
+                return found  # type: ignore[no-any-return]
+        return None
+
+    def carry_out(self, firing: Firing) -> list[int]:
+        """Moves all uses to the new values, erases what is dead, and returns the consumers that moved."""
+        draft, rank, moved = self.draft, self.rank, []
+        if firing.created:
+            self._hand_down(firing)
+        for old, new in firing.pairs:
+            users = draft.replace(old, new)
+            moved += users
+            if rank[new[0]] > rank[old[0]]:
+                self._raise_ranks(users, rank[new[0]])
+        for old, _ in firing.pairs:
+            draft.prune(old[0])
+        for key in reversed(firing.created):
+            draft.prune(key)
+        return moved
+
+    def _twin(self, rule: Rule, key: int) -> Firing | None:
+        draft = self.draft
+        node = draft.nodes[key]
+        if (identity := rule.function(node, draft)) is None:
+            return None
+        seen = self._merged.get(rule) or self._merged.setdefault(rule, {})
+        twin = seen.setdefault(identity, key)
+        if twin == key:
+            return None
+        if twin not in draft.nodes or (node.op != CONSTANT and rule.function(draft.nodes[twin], draft) != identity):
+            seen[identity] = key
+            return None
+        if self.rank[twin] >= self.rank[key] and (self.rank[twin] > self.rank[key] or self._depends(twin, key)):
+            seen[identity], twin, key = key, key, twin
+        if (mark := draft.nodes[key].notes.get(FUSING)) and not mark.fusable:
+            draft.annotate(twin, fusing=mark)
+        return Firing([(OutPort(key, i), OutPort(twin, i)) for i in range(len(node.facts))], [key, twin], range(0))
+
+    def _offer(self, m: Match, rule: Rule, _: None) -> Firing | None:
+        if not self._is_private(m, rule):
+            return None
+        if (result := self._ask(rule, m)) is None:
+            return m.miss("the pattern matches, but the rule's function declines")
+        if isinstance(result, list):
+            if len(result) > len(m.node.facts):
+                raise RuleError(f"{rule.name} returned {len(result)} values for {m.node.describe()}")
+            return self._placed(m, [(OutPort(m.key, index), new) for index, new in enumerate(result)])
+        return self._placed(m, _pairs(m, result))
+
+    def _offer_siblings(self, m: Match, rule: Rule, _: None) -> Firing | None:
+        assert isinstance(rule.pattern, Siblings)
+        sharing, uses = rule.pattern.sharing, self.draft.consumers
+        shared: OutPort = m.bound[sharing]
+        if (question := (rule, shared, len(uses[shared.node]))) in self._declined or question[2] < 2:
+            return m.miss("it has no siblings")
+        self._declined.add(question)
+
+        def accept(other: Match, *_: object) -> Match | None:
+            return other if other.bound[sharing] == shared and self._is_private(other, rule) else None
+
+        matches = (Match(self.draft, key) for key in sorted({use[0] for use in uses[shared.node]}))
+        m.siblings = [each for each in matches if rule._compiled.search(each, each.port, (accept, None, None))]
+        if len(m.siblings) < 2 or (result := self._ask(rule, m)) is None:
+            return m.miss("it has no siblings that the rule takes")
+        if isinstance(result, list) and len(result) != len(m.siblings):
+            raise RuleError(f"{rule.name} returned {len(result)} values for {len(m.siblings)} siblings")
+        ports = [each.port for each in m.siblings]
+        pairs = list(zip(ports, result, strict=True)) if isinstance(result, list) else _pairs(m, result)
+        if firing := self._placed(m, pairs, [key for each in m.siblings for key in each.matched]):
+            self._declined.discard(question)
+        return firing
+
+    def _is_private(self, m: Match, rule: Rule) -> bool:
+        for pattern in rule._compiled.single_use:
+            if (port := m.bound.get(pattern)) and not is_used_only_within(m, port[0]):
+                m.miss("{} has other uses", port)
+                return False
+        return True
+
+    def _ask(self, rule: Rule, m: Match) -> Any:
+        try:
+            return rule.function(m)
+        except Error:
+            raise
+        except Exception as error:
+            raise RuleError(f"the rule {rule.name} failed on {m.node.describe()}: {error!r}") from error
+
+    def _placed(self, m: Match, given: list[tuple[OutPort, Any]], matched: list[int] | None = None) -> Firing | None:
+        draft, rank = self.draft, self.rank
+        given = [(old, new) for old, new in given if new is not None and draft.is_connected(old)]
+        first, spare, untouched = draft.next_key, draft.spare_bytes, len(draft.released)
+        ports = place(draft, [as_value(new) for _, new in given])
+        created, matched = range(first, draft.next_key), matched or m.matched or [m.key]
+        for key in created:
+            rank[key] = max([rank.get(port[0], 0) for port in draft.nodes[key].inputs if port], default=-1)
+        pairs = [(old, new) for (old, _), new in zip(given, ports, strict=True) if not self._is_same(old, new, first)]
+        if not pairs:
+            reason: str | None = "the replacement is what is there already"
+        elif any(rank[new[0]] >= rank[old[0]] and self._depends(new[0], old[0]) for old, new in pairs):
+            reason = "the replacement is computed from what it replaces"
+        else:
+            reason = objection(draft, pairs, created, matched, spare)
+        if reason is None:
+            return Firing(pairs, list(matched), created)
+        draft.erase_unused(reversed(created))
+        del draft.released[untouched:]
+        return m.miss("the pattern matches, but {}", reason)
+
+    def _is_same(self, old: OutPort, new: OutPort, first: int) -> bool:
+        """Whether a new value merely repeats the old one's node, perhaps with new copies of its constants."""
+        draft = self.draft
+        was, now = draft.nodes[old[0]], draft.nodes[new[0]]
+        if old == new or was.op != now.op or new[0] < first:
+            return old == new
+        if (was.attrs, len(was.inputs), len(was.facts), old[1]) != (now.attrs, len(now.inputs), len(now.facts), new[1]):
+            return False
+        pairs = [(old, new)] if was.op == CONSTANT else zip(was.inputs, now.inputs, strict=True)
+        return all(
+            a == b or (a and b and (value := draft.value(a)) is not None and value == draft.value(b)) for a, b in pairs
+        )
+
+    def _depends(self, key: int, on: int) -> bool:
+        least, seen, stack = self.rank[on], {key}, [key]
+        while stack:
+            for port in self.draft.nodes[stack.pop()].inputs:
+                if port and port[0] not in seen and self.rank[port[0]] >= least:
+                    seen.add(port[0])
+                    stack.append(port[0])
+        return on in seen
+
+    def _raise_ranks(self, keys: list[int], least: int) -> None:
+        stack = list(keys)
+        while stack:
+            if self.rank[key := stack.pop()] < least:
+                self.rank[key] = least
+                stack += [use[0] for use in self.draft.consumers[key]]
+
+    def _hand_down(self, firing: Firing) -> None:
+        """New values take over names and facts, and new nodes take over the name, metadata and mark of the old ones."""
+        draft = self.draft
+        for old, new in firing.pairs:
+            if new[0] in firing.created:
+                draft.inherit(old, new)
+                was, node = draft.nodes[old[0]], draft.nodes[new[0]]
+                if node.op != CONSTANT and not node.name and (was.name or was.notes):
+                    notes = node.notes.set(source=was.notes.get(SOURCE)) if was.notes else node.notes
+                    draft.put(new[0], node._replace(name=was.name, notes=notes))
+        marks = (draft.nodes[key].notes.get(FUSING) for key in firing.matched)
+        if mark := next((mark for mark in marks if mark and not mark.fusable), None):
+            for key in firing.created:
+                if draft.nodes[key].op not in STRUCTURAL:
+                    draft.annotate(key, fusing=mark)
+
+
+def _pairs(m: Match, result: Any) -> list[tuple[OutPort, Any]]:
+    if not isinstance(result, Mapping):
+        return [(m.port, result)]
+    if not all(isinstance(old, Placed) for old in result):
+        raise RuleError("only a value of the graph can be replaced")
+    return [(old.port, new) for old, new in result.items()]

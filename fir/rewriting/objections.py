@@ -1,0 +1,68 @@
+"""What the engine demands of every replacement, so that no rule has to."""
+
+from collections.abc import Iterable, Sequence
+
+from fir.ir import CONSTANT, Draft, OutPort, UnsupportedError
+from fir.ir.facts import contradicts
+from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
+from fir.ops.spelling import write
+
+Pairs = Sequence[tuple[OutPort, OutPort]]
+
+
+def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int], spare_before: int) -> str | None:
+    """Why new values, just added to the draft as the nodes `created`, may not replace old ones; None if they may."""
+    nodes = draft.nodes
+    for old, new in pairs:
+        was, now = nodes[old[0]].facts[old[1]], nodes[new[0]].facts[new[1]]
+        if contradicts(was, now):
+            return f"the replacement is {now}, not {was}"
+    if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
+        return reason
+    if draft.spare_bytes < min(0, spare_before) and draft.spare_bytes + _freed_bytes(draft, pairs) < min(
+        0, spare_before
+    ):
+        return "the weights would grow past their budget"
+    return None
+
+
+def _unfit_node(draft: Draft, needed: set[int], created: range, matched: Iterable[int]) -> str | None:
+    header = draft.header
+    for key in reversed(created):
+        if key not in needed or (node := draft.nodes[key]).op == CONSTANT:
+            continue
+        if node.facts[0].fault:
+            return f"the new {node.op} cannot run: {node.facts[0].fault}"
+        if all(fact.value is not None for fact in node.facts) and len(node.facts) == 1:
+            draft.make_constant(key)
+            continue
+        try:
+            needed.update([port[0] for port in write(node, draft).inputs if port])
+        except UnsupportedError as error:
+            return str(error)
+        typing = typing_of(node, draft)
+        banned = f"{node.op} is banned" if node.op in header.banned else None
+        reason = banned or opset_objection(*typing, header.opset) or runtime_objection(*typing, header.opset)
+        # What the model had already is no worse for being rewritten.
+        if reason and not any(_alike(typing_of(draft.nodes[each], draft), typing) for each in matched):
+            return reason
+    return None
+
+
+def _alike(a: Typing, b: Typing) -> bool:
+    return (a[0], a[1][:1], a[2][:1]) == (b[0], b[1][:1], b[2][:1])
+
+
+def _freed_bytes(draft: Draft, pairs: Pairs) -> int:
+    """The bytes of the constants that would go once nothing used the old values."""
+    olds, kept = {old for old, _ in pairs}, {new.node for _, new in pairs}
+    left = {key: sum((key, index) not in olds for index in draft.consumers[key].values()) for key, _ in olds}
+    dying, freed = [key for key, uses in left.items() if not uses and key not in kept], 0
+    while dying:
+        node = draft.nodes[dying.pop()]
+        freed += draft.weight(node)
+        for key, _ in filter(None, node.inputs):
+            left[key] = left.get(key, len(draft.consumers[key])) - 1
+            if not left[key] and key not in kept:
+                dying.append(key)
+    return freed

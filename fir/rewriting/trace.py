@@ -1,0 +1,59 @@
+"""What a pipeline did, step by step. Versions of a graph are cheap, so each step keeps its own."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from fir.ir import Graph, OutPort
+
+
+class Step(NamedTuple):
+    """One firing of a rule, or one run of a pass that changed the graph. Node keys hold from step to step."""
+
+    name: str
+    before: Graph
+    after: Graph
+    replaced: tuple[
+        tuple[OutPort, OutPort], ...
+    ] = ()  # a value of `before`, and the one of `after` that took its place
+    matched: tuple[int, ...] = ()  # the nodes of `before` that the pattern covered
+    created: tuple[int, ...] = ()
+    path: tuple[
+        tuple[int, str], ...
+    ] = ()  # if the graphs are bodies: each enclosing node and attribute, outermost first
+    exact: bool = True
+
+
+class Observer:
+    """Told what a pipeline does as it runs. Override what is of interest."""
+
+    wants_steps = False  # steps cost a version of the graph each
+
+    def started(self, names: tuple[str, ...], graph: Graph) -> None:
+        """A pass, or a group of rules, begins."""
+
+    def progressed(self, visited: int, waiting: int) -> None:
+        """Called now and then while rules run."""
+
+    def spent(self, name: str, seconds: float, fired: bool) -> None:
+        """A pass ran, or a rule was tried on one node."""
+
+    def stepped(self, step: Step) -> None:
+        """The graph changed."""
+
+
+class Trace(Observer):
+    """Records every step, and the time and firings of each rule."""
+
+    def __init__(self, *, steps: bool = True) -> None:
+        self.wants_steps = steps
+        self.steps: list[Step] = []
+        self.firings: Counter[str] = Counter()
+        self.seconds: dict[str, float] = {}
+
+    def spent(self, name: str, seconds: float, fired: bool) -> None:
+        self.seconds[name] = self.seconds.get(name, 0.0) + seconds
+        if fired:
+            self.firings[name] += 1
+
+    def stepped(self, step: Step) -> None:
+        self.steps.append(step)
