@@ -1,0 +1,3 @@
+from fir.cli import run
+
+run()

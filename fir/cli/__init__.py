@@ -1,0 +1,53 @@
+"""The `fir` command. A subcommand is a module with `configure(parser)` and `run(args)`, imported when it is called."""
+
+import argparse
+import gc
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+COMMANDS = {
+    "optimize": "optimize a model and save it as ONNX",
+    "passes": "list the passes and rules in the order in which they run",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs the command and returns its exit status: 0 done, 1 a check failed, 2 bad input or usage."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(prog="fir", description="Optimize, inspect and verify neural-network graphs.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if name in arguments[:1]:
+            module = import_module(f"fir.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(arguments)
+    from fir.ir import Error, printable
+
+    try:
+        status: int = args.run(args)
+    except Error as error:
+        print("fir: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    return status
+
+
+def run() -> NoReturn:
+    """The process's entry point."""
+    # Graphs have no reference cycles, so collecting would only walk them again and again.
+    gc.disable()
+    try:
+        status = main()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("fir: interrupted", file=sys.stderr)
+        status = 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    gc.freeze()
+    sys.exit(status)

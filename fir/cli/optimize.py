@@ -1,0 +1,26 @@
+"""`fir optimize`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import fir
+from fir.cli import selection
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("input", type=Path, metavar="IN", help="an ONNX model (.onnx, .onnxtxt)")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="where to save the result; may be IN"
+    )
+    selection.configure(parser)
+    group = parser.add_argument_group("output")
+    group.add_argument("--external-data", action="store_true", default=None, help="write the weights to OUT.data")
+
+
+def run(args: Namespace) -> int:
+    pipeline = selection.pipeline(args)
+    before = fir.load(args.input)
+    after = pipeline(before)
+    fir.save(after, args.output, external_data=args.external_data)
+    print(sum(before.op_counts.values()), "->", sum(after.op_counts.values()), "nodes")
+    return 0

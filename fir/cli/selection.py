@@ -1,0 +1,24 @@
+"""The options that choose what runs."""
+
+from argparse import ArgumentParser, Namespace
+
+import rewrites
+from fir.rewriting import Pipeline
+
+
+def configure(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("what runs")
+    group.add_argument("--exact", action="store_true", help="leave out the rules that reassociate float arithmetic")
+    group.add_argument("--only", nargs="+", action="extend", metavar="NAME", help="run just these passes or families")
+    group.add_argument(
+        "--skip", nargs="+", action="extend", default=[], metavar="NAME", help="leave out these passes or families"
+    )
+
+
+def pipeline(args: Namespace) -> Pipeline:
+    chosen = rewrites.PIPELINE
+    if args.only:
+        chosen = chosen.only(*args.only)
+    if args.skip:
+        chosen = chosen.skipping(*args.skip)
+    return chosen.exact() if args.exact else chosen

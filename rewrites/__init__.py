@@ -1,0 +1,12 @@
+"""Every pass and rule, and the default pipeline. Each is a pure function from a graph to a graph."""
+
+from fir import Graph
+from fir.rewriting import Observer
+from rewrites.pipeline import PIPELINE
+
+__all__ = ["PIPELINE", "optimize"]
+
+
+def optimize(graph: Graph, *, exact: bool = False, observer: Observer | None = None) -> Graph:
+    """Runs the default pipeline. With `exact`, no rule reassociates float arithmetic."""
+    return (PIPELINE.exact() if exact else PIPELINE)(graph, observer)

@@ -1,0 +1,10 @@
+"""The default pipeline. Where rules do not say otherwise, they are tried in the order of this list."""
+
+from fir.rewriting import Pipeline, passes_in
+from rewrites import cleanup, folding
+
+FAMILIES = (
+    folding,
+    cleanup,
+)
+PIPELINE = Pipeline(passes_in(*FAMILIES))
