@@ -1,0 +1,153 @@
+"""Reshape, Squeeze, Unsqueeze and Flatten: operators that give the same elements another shape."""
+
+from collections.abc import Collection
+
+from fir.ir import Dim, Shape, dims
+from fir.ops import Value, op
+from fir.rewriting import Match, P, ints, once, optional, rule, value
+
+x, w, bias, target, inner = value("x"), value("w"), value("bias"), value("target"), value("inner")
+product, first, second = value("product"), ints("first"), ints("second")
+RESHAPING = P("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+_ALLOWZERO_SINCE = 14
+
+
+def reshaped(data: Value, shape: Shape | None, not_zero: Collection[Dim] = ()) -> Value | None:
+    """`data` in another shape, by at most one node whose other operands are constant; None if there is no such node.
+
+    `not_zero` holds sizes that are known not to be 0, though their bounds do not say so.
+    """
+    if shape is None or data.shape == shape:
+        return None if shape is None else data
+    if (now := data.shape) is not None:
+        if added := _extra_ones(shape, now):
+            return op.Unsqueeze(data, added)
+        if dropped := _extra_ones(now, shape):
+            return op.Squeeze(data, dropped)
+    if (sizes := _constant_target(now or (), shape, not_zero)) is not None:
+        return op.Reshape(data, sizes)
+    if now is not None and len(shape) == 2:
+        for axis in range(len(now) + 1):
+            if shape == (dims.product(now[:axis]), dims.product(now[axis:])):
+                return op.Flatten(data, axis=axis)
+    static = all(isinstance(size, int) for size in shape)
+    return op.Reshape(data, shape, allowzero=1) if static and data.header.opset >= _ALLOWZERO_SINCE else None
+
+
+def _extra_ones(longer: Shape, shorter: Shape) -> list[int] | None:
+    """The axes of size 1 without which `longer` is `shorter`."""
+    extra: list[int] = []
+    for axis, size in enumerate(longer):
+        if shorter[axis - len(extra) :][:1] != (size,):
+            if size != 1:
+                return None
+            extra.append(axis)
+    return extra if len(longer) - len(extra) == len(shorter) else None
+
+
+def _constant_target(now: Shape, shape: Shape, not_zero: Collection[Dim]) -> list[int] | None:
+    """0 copies a size. -1 stands for one more, but only if no other is 0, since it is found by division."""
+    sizes = [
+        size if isinstance(size, int) and size else 0 if now[axis : axis + 1] == (size,) else -1
+        for axis, size in enumerate(shape)
+    ]
+    copied = (size for size, written in zip(shape, sizes, strict=True) if written == 0)
+    divisible = sizes.count(-1) == 1 and all(dims.low(size) > 0 or size in not_zero for size in copied)
+    return sizes if divisible or -1 not in sizes else None
+
+
+def _divisors(reshape: Value) -> list[Dim]:
+    """The sizes beside a -1. Were one of them 0, the Reshape would be invalid."""
+    asked = sizes.fact.contents if reshape.op == "Reshape" and (sizes := reshape.operand(1)) else None
+    if not asked or -1 not in asked or reshape.shape is None:
+        return []
+    return [size for size, written in zip(reshape.shape, asked, strict=True) if written != -1]
+
+
+@rule(RESHAPING(x, ...))
+def remove_idle_reshape(m: Match) -> Value | None:
+    """A Reshape, Squeeze, Unsqueeze or Flatten to the shape that x has is x."""
+    return m[x] if m[x].shape is not None and m[x].shape == m.root.shape else None
+
+
+@rule(RESHAPING(RESHAPING(x, ...).named(inner), ...))
+def merge_reshapes(m: Match) -> Value | None:
+    """Of two Reshapes, Squeezes, Unsqueezes or Flattens in a row, only the last shape matters."""
+    if direct := reshaped(m[x], m.root.shape, [*_divisors(m.root), *_divisors(m[inner])]):
+        return direct
+    if m.root.op != "Reshape" or not (sizes := m.root.operand(1)):
+        return None
+    if m.root.attrs["allowzero"] or _copies_alike(m.root, m[inner], m[x]):
+        return op.Reshape(m[x], sizes, m.root.attrs)
+    literal = m.opset >= _ALLOWZERO_SINCE and sizes.sizes is not None and sizes.sizes == m.root.shape
+    return op.Reshape(m[x], sizes, allowzero=1) if literal else None
+
+
+def _copies_alike(reshape: Value, old: Value, new: Value) -> bool:
+    """Whether each size in the target that is or may be 0 would copy the same from `new` as from `old`."""
+    asked = sizes.sizes if (sizes := reshape.operand(1)) else None
+    if asked is None:
+        return False
+    before, after = old.shape or (), new.shape or ()
+    return all(
+        dims.equal(size, 0) is False
+        or (size != 0 and -1 in asked and size in _divisors(reshape))
+        or (axis < min(len(before), len(after)) and (after[axis] == before[axis] or after[axis] == size != 0))
+        for axis, size in enumerate(asked)
+    )
+
+
+@rule(P.Reshape(x, target.such_that(lambda sizes: sizes.tensor is None), ...))
+def make_reshape_constant(m: Match) -> Value | None:
+    """A computed Reshape target becomes a constant, with 0 for a size that stays and -1 where no other can be 0."""
+    return reshaped(m[x], m.root.shape, _divisors(m.root))
+
+
+@rule(P.Unsqueeze(P.Unsqueeze(x, first), second))
+def merge_unsqueezes(m: Match) -> Value | None:
+    """Two Unsqueezes are one, even where the rank is unknown."""
+    if min((*m[first], *m[second]), default=-1) < 0:
+        return None
+    return op.Unsqueeze(m[x], sorted((*m[second], *_skipping(m[first], m[second]))))
+
+
+@rule(P.Squeeze(P.Squeeze(x, first), second))
+def merge_squeezes(m: Match) -> Value | None:
+    """Two Squeezes are one, even where the rank is unknown."""
+    if not m[first] or not m[second] or min((*m[first], *m[second])) < 0:
+        return None
+    return op.Squeeze(m[x], sorted((*m[first], *_skipping(m[second], m[first]))))
+
+
+def _skipping(axes: tuple[int, ...], absent: tuple[int, ...]) -> tuple[int, ...]:
+    """Axes of a tensor that lacks the `absent` ones, as axes of the tensor that has them."""
+    for gap in sorted(absent):
+        axes = tuple(axis + (axis >= gap) for axis in axes)
+    return axes
+
+
+_flat_product = P("Gemm", "MatMul")(RESHAPING(x, ...).named(inner), w, optional(bias), ...).named(product)
+
+
+@rule(RESHAPING(once(_flat_product), ...), exact=False)
+def batch_matrix_product(m: Match) -> Value | None:
+    """Reshape(Gemm(Reshape(x), w, b)) is x @ w + b, where the Reshapes only fold and unfold the leading axes."""
+    rows, shape, b = m[inner].shape, m.root.shape, m.get(bias)
+    attrs = {"alpha": 1.0, "beta": 1.0, "transA": 0, "transB": 0, **m[product].attrs}
+    if not rows or len(rows) != 2 or not shape or m[w].rank != 2 or attrs["transA"] or attrs["alpha"] != 1:
+        return None
+    if b and (attrs["beta"] != 1 or b.shape is None or b.shape[:-1] not in ((), (1,))):
+        return None
+    if attrs["transB"] and (m[w].tensor is None or m[w].uses > 1):
+        return None
+    for leading in ((m[x].shape or ())[:-1], shape[:-1]):
+        if len(leading) < 2 or dims.product(leading) != rows[0] or not (data := reshaped(m[x], (*leading, rows[1]))):
+            continue
+        batched = data @ (op.Transpose(m[w], (1, 0)) if attrs["transB"] else m[w])
+        batched = batched + b if b else batched
+        if not (result := reshaped(batched, shape)):
+            continue
+        computed = (sizes := m.root.operand(1)) is not None and sizes.tensor is None
+        if bool(b) + (data != m[x]) + (result != batched) < 1 + (m[inner].uses == 1) + computed:
+            return result
+    return None
