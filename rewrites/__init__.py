@@ -3,8 +3,17 @@
 from fir import Graph
 from fir.rewriting import Observer
 from rewrites.pipeline import PIPELINE
+from rewrites.reshapes import make_reshape_constant
+from rewrites.slices import canonicalize_slices, erase_useless_slices, group_slices
 
-__all__ = ["PIPELINE", "optimize"]
+__all__ = [
+    "PIPELINE",
+    "canonicalize_slices",
+    "erase_useless_slices",
+    "group_slices",
+    "make_reshape_constant",
+    "optimize",
+]
 
 
 def optimize(graph: Graph, *, exact: bool = False, observer: Observer | None = None) -> Graph:

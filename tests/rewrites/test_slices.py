@@ -74,7 +74,9 @@ def test_ends_from_the_front_and_from_the_back_do_not_merge():
 def siblings(size, *spans):
     constants = ", ".join(f"int64[1] i{i} = {{{i}}}" for i in sorted({1, *np.ravel(spans)}))
     nodes = " ".join(f"y{i} = Slice(x, i{a}, i{b}, i1)" for i, (a, b) in enumerate(spans))
-    return parse(f"g (float[N, {size}] x) => ({', '.join(f'y{i}' for i in range(len(spans)))}) <{constants}> {{ {nodes} }}")
+    return parse(
+        f"g (float[N, {size}] x) => ({', '.join(f'y{i}' for i in range(len(spans)))}) <{constants}> {{ {nodes} }}"
+    )
 
 
 def test_uneven_slices_out_of_order_and_with_gaps_become_a_split():
