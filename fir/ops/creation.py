@@ -6,6 +6,7 @@ import numpy as np
 
 from fir.ir import Array, DType, Fact, Tensor, dims, tensor_fact
 from fir.ops.definition import Operator, demand, elements, operator
+from fir.ops.fallback import by_reference
 
 
 def _fill(shape: Array, *, value: Tensor | None = None) -> Array:
@@ -47,6 +48,9 @@ def range_(start: Fact, limit: Fact, delta: Fact, **_: object) -> Fact:
     return fact.holding(first + step * i for i in range(length)) if isinstance(length, int) and length <= 8 else fact
 
 
+EVALUATED_BY_ONNX = [Operator("EyeLike", evaluate=by_reference("EyeLike"))]
+
+
 def _always(*_: object, **__: object) -> bool:
     return True
 
@@ -55,6 +59,9 @@ RANDOM = [
     Operator(name, random=_always)
     for name in ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 ]
+
+
+SUPERSEDED = [Operator(f"Dropout-{version}", lambda x, **_: [x.type, Fact(shape=x.shape)]) for version in (7, 10)]
 
 
 def _training(x: Fact, ratio: Fact | None = None, training: Fact | None = None, **_: object) -> bool:

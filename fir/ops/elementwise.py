@@ -9,6 +9,7 @@ import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims
 from fir.ops.definition import Operator, broadcast_shapes, operator
+from fir.ops.fallback import by_reference
 from fir.ops.protos import dtype_from_number
 
 
@@ -72,6 +73,10 @@ def _remainder(a: Dim, b: Dim, *, fmod: int) -> Dim | None:
     return dims.mod(a, b) if b != 0 and (not fmod or (dims.less_equal(0, a) and dims.less_equal(0, b))) else None
 
 
+def _is_infinite(x: Array, *, detect_negative: int, detect_positive: int) -> Any:
+    return (np.isneginf(x) & bool(detect_negative)) | (np.isposinf(x) & bool(detect_positive))
+
+
 def _absolute(a: Dim) -> Dim:
     return dims.maximum(a, -a)
 
@@ -91,19 +96,22 @@ _UFUNCS = {
 }  # fmt: skip
 _ACTIVATIONS = (
     "Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Softplus", "Softsign",
-    "Swish", "ThresholdedRelu", "Sigmoid", "Sign", "Expm1", "Log1p",
+    "ThresholdedRelu",
 )  # fmt: skip
 
 UNARY = [
     *(_elementwise(name, like_input, ufunc) for name, ufunc in _UFUNCS.items()),
-    *(_elementwise(name, like_input) for name in _ACTIVATIONS),
+    *(_elementwise(name, like_input, by_reference(name)) for name in _ACTIVATIONS),
+    *(_elementwise(name, like_input) for name in ("Swish", "Expm1", "Log1p")),
+    _elementwise("Sigmoid", like_input, lambda x: 1 / (1 + np.exp(-x.astype(np.float64)))),
+    _elementwise("Sign", like_input, lambda x: None if np.isnan(x).any() else np.sign(x)),
     _elementwise("Neg", like_input, np.negative, lambda a: -a),
     _elementwise("Abs", like_input, np.abs, _absolute),
     _elementwise("Relu", like_input, lambda x: _extreme(np.maximum)(x, np.zeros((), x.dtype))),
     _elementwise("Erf", like_input, lambda x: np.vectorize(math.erf, [np.float64])(x) if x.size <= 1 << 16 else None),
     _elementwise("Not", _predicate, np.logical_not, lambda a: 1 - a),
     _elementwise("IsNaN", _predicate, np.isnan),
-    _elementwise("IsInf", _predicate),
+    _elementwise("IsInf", _predicate, _is_infinite),
 ]
 BINARY = [
     _elementwise("Add", _arithmetic, np.add, lambda a, b: a + b, commutative=True),

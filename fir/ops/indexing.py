@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fir.ir import Array, Dim, Fact, dims, tensor_fact
+from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
 from fir.ops.definition import Operator, demand, elements, front, fronts, operator
 from fir.ops.elementwise import like_input
 
@@ -77,13 +77,13 @@ def gather(x: Fact, indices: Fact, *, axis: int) -> Fact:
     return Fact(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
-def _gather_elements(x: Array, indices: Array, *, axis: int) -> Array:
+def _along(indices: Array, axis: int) -> tuple[Array, ...]:
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices
-    return x[tuple(grid)]
+    return tuple(grid)
 
 
-@operator("GatherElements", evaluate=_gather_elements, moves=1)
+@operator("GatherElements", evaluate=lambda x, indices, *, axis: x[_along(indices, axis)], moves=1)
 def gather_elements(x: Fact, indices: Fact, *, axis: int) -> Fact:
     return Fact(x.dtype, indices.shape)
 
@@ -103,10 +103,52 @@ def _trilu(x: Array, k: Array | None = None, *, upper: int) -> Array:
     return (np.triu if upper else np.tril)(x, 0 if k is None else k.item())
 
 
+def _scattered(x: Array, where: tuple[Array, ...], updates: Array, reduction: str) -> Array | None:
+    places = np.arange(x.size).reshape(x.shape)[where]
+    if reduction != "none" or len(np.unique(places)) < places.size:  # which of two writes wins is up to the runtime
+        return None
+    result = x.copy()
+    result[where] = updates
+    return result
+
+
+def _scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array | None:
+    return _scattered(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
+
+
+def _scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array | None:
+    return _scattered(x, _along(indices, axis), updates, reduction)
+
+
 PLACING = [
     Operator("Trilu", like_input, _trilu),
-    *(Operator(name, like_input) for name in ("ScatterND", "ScatterElements", "Scatter", "ReverseSequence")),
+    Operator("ScatterND", like_input, _scatter_nd),
+    Operator("ScatterElements", like_input, _scatter_elements),
+    *(Operator(name, like_input) for name in ("Scatter", "ReverseSequence")),
 ]
+
+
+@operator("NonZero", evaluate=lambda x: np.array(np.nonzero(x)) if x.ndim else None, selects=True)
+def non_zero(x: Fact) -> Fact:
+    return tensor_fact(DType.INT64, (x.rank or None, None))
+
+
+def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Array | None:
+    count = int(depth.item())
+    if indices.dtype.kind == "f" and (indices != np.trunc(indices)).any():
+        return None
+    hot = np.where(indices < 0, indices + count, indices)[..., None] == np.arange(count)
+    return np.moveaxis(np.where(hot, values[1], values[0]), -1, axis)
+
+
+@operator("OneHot", evaluate=_one_hot)
+def one_hot(indices: Fact, depth: Fact, values: Fact, *, axis: int) -> Fact:
+    if indices.shape is None:
+        return Fact(values.dtype)
+    count = int(depth.value.array.item()) if depth.value else depth.contents[0] if depth.contents else None
+    axis = front(axis, len(indices.shape) + 1)
+    sizes = (*indices.shape[:axis], None if count is None else dims.as_size(count), *indices.shape[axis:])
+    return tensor_fact(values.dtype, sizes)
 
 
 def _pad(x: Array, pads: Array, fill: Array | None = None, axes: Array | None = None, *, mode: str) -> Array | None:

@@ -1,6 +1,7 @@
 """Matrix products, convolutions, pooling and normalization."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ import numpy as np
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
 from fir.ops.definition import Operator, broadcast_shapes, demand, front, operator, same_size
 from fir.ops.elementwise import like_input
+from fir.ops.fallback import by_reference
 
 
 def _matmul(a: Array, b: Array) -> Any:
-    return None if a.size * b.shape[-1] > 1 << 28 else np.matmul(a, b)
+    if a.size * b.shape[-1] > 1 << 28 or b.size * a.shape[0] > 1 << 28:
+        return None
+    return np.matmul(a.astype(np.float64), b.astype(np.float64)) if a.dtype.kind == "f" else np.matmul(a, b)
 
 
-@operator("MatMul", evaluate=_matmul)
-def matmul(a: Fact, b: Fact) -> Fact:
+def multiplied(a: Fact, b: Fact) -> Fact:
     if a.shape is None or b.shape is None:
         return Fact(a.dtype or b.dtype)
     same_size(a.shape[-1], b.shape[-2:][0])
@@ -23,12 +26,15 @@ def matmul(a: Fact, b: Fact) -> Fact:
     return Fact(a.dtype or b.dtype, (*batch, *a.shape[-2:-1], *b.shape[1:][-1:]))
 
 
-@operator("MatMulInteger")
-def matmul_integer(a: Fact, b: Fact, *_: Fact | None) -> Fact:
-    return Fact(DType.INT32, matmul.infer(a, b).shape)  # type: ignore[misc, union-attr]
+matmul = Operator("MatMul", multiplied, _matmul)
 
 
-@operator("Gemm")
+def _gemm(a: Array, b: Array, c: Array | None = None, *, alpha: float, beta: float, **flips: int) -> Any:
+    product = _matmul(a.T if flips["transA"] else a, b.T if flips["transB"] else b) if a.dtype.kind == "f" else None
+    return None if product is None else alpha * product + (beta * c if c is not None and beta else -0.0)
+
+
+@operator("Gemm", evaluate=_gemm)
 def gemm(a: Fact, b: Fact, c: Fact | None = None, *, transA: int, transB: int, **_: object) -> Fact:  # noqa: N803
     left, right = (x.shape and x.shape[:: -1 if flip else 1] for x, flip in ((a, transA), (b, transB)))
     demand(a.rank in (None, 2) and b.rank in (None, 2), "its operands must be matrices")
@@ -57,8 +63,7 @@ def _windows(sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: dict[str, Any])
     return counts
 
 
-@operator("Conv")
-def conv(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
+def convolved(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
     if w.shape is None:
         return tensor_fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
     if x.shape is None:
@@ -68,6 +73,9 @@ def conv(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
     )
     same_size(x.shape[1], w.shape[1] * attrs["group"])
     return tensor_fact(x.dtype or w.dtype, (x.shape[0], w.shape[0], *_windows(x.shape[2:], w.shape[2:], attrs)))
+
+
+conv = Operator("Conv", convolved)
 
 
 @operator("ConvTranspose")
@@ -116,20 +124,36 @@ def layer_normalization(x: Fact, *_: Fact | None, axis: int, stash_type: int, **
     return [Fact(x.dtype, x.shape), *[Fact(DType(stash_type), shape)] * 2]
 
 
+@operator("RMSNormalization")
+def rms_normalization(x: Fact, scale: Fact, **_: object) -> Fact:
+    return Fact(scale.dtype, x.shape)
+
+
+def _softmax(x: Array, *, axis: int, onwards: bool = False) -> Array | None:
+    if not np.isfinite(x).all():
+        return None
+    axes = tuple(range(axis % x.ndim, x.ndim)) if onwards else axis
+    powers: Array = np.exp(x.astype(np.float64) - x.max(axes, keepdims=True))
+    return powers / powers.sum(axes, keepdims=True)  # type: ignore[no-any-return]
+
+
 NORMALIZING = [
-    Operator(name, like_input)
-    for name in (
-        "Softmax",
-        "LogSoftmax",
-        "Hardmax",
-        "InstanceNormalization",
-        "GroupNormalization",
-        "LpNormalization",
-        "LRN",
-    )
+    Operator("Softmax", like_input, _softmax),
+    *(Operator(f"Softmax-{version}", like_input, partial(_softmax, onwards=True)) for version in (1, 11)),
+    *(Operator(f"{name}{old}", like_input) for name in ("LogSoftmax", "Hardmax") for old in ("", "-1", "-11")),
+    *(Operator(name, like_input) for name in ("InstanceNormalization", "GroupNormalization", "LpNormalization", "LRN")),
 ]
 
 
-@operator("DynamicQuantizeLinear")
-def dynamic_quantize_linear(x: Fact) -> list[Fact]:
-    return [Fact(DType.UINT8, x.shape), Fact(DType.FLOAT32, ()), Fact(DType.UINT8, ())]
+@operator("Einsum", evaluate=by_reference("Einsum"))
+def einsum(*operands: Fact, equation: str) -> Fact | None:
+    terms, arrow, result = equation.replace(" ", "").partition("->")
+    if not arrow or "." in equation:
+        return None
+    sizes: dict[str, Dim] = {}
+    for term, operand in zip(terms.split(","), operands, strict=True):
+        if operand.shape is None:
+            return tensor_fact(operand.dtype, (None,) * len(result))
+        for letter, size in zip(term, operand.shape, strict=True):
+            sizes[letter] = dims.broadcast(sizes.get(letter, 1), size)
+    return Fact(operands[0].dtype, tuple(sizes[letter] for letter in result))

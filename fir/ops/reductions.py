@@ -10,6 +10,7 @@ from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
 from fir.ir.facts import Partial
 from fir.ops.definition import Operator, elements, front, fronts, operator, replaced
 from fir.ops.elementwise import like_input
+from fir.ops.fallback import by_reference
 
 RANK = "fir::Rank"  # only ever part of "all axes", which no opset needs spelled out
 REDUCE_OPS = tuple(
@@ -50,10 +51,17 @@ def _evaluate(function: Any, x: Array, axes: Array | None = None, *, keepdims: i
     if x.dtype.kind == "f":
         return result if np.isfinite(wide).all() and not (np.signbit(wide) & (wide == 0)).any() else None
     limit = 2 if x.dtype.kind == "b" else min(2**53, np.iinfo(x.dtype).max)
-    return result if function is not np.mean and max(np.abs(wide).sum(), np.abs(result).max()) < limit else None
+    return (
+        result if function not in (np.mean, _length) and max(np.abs(wide).sum(), np.abs(result).max()) < limit else None
+    )
+
+
+def _length(x: Array, **how: Any) -> Any:
+    return np.sqrt(np.square(x).sum(**how))
 
 
 _EVALUATED = {
+    "ReduceL2": _length,
     "ReduceSum": np.sum,
     "ReduceMean": np.mean,
     "ReduceMax": np.max,
@@ -80,10 +88,14 @@ def _index_of_extreme(x: Fact, *, axis: int, keepdims: int, **_: object) -> Fact
     return Fact(DType.INT64, x.shape and replaced(x.shape, front(axis, len(x.shape)), *[1] * bool(keepdims)))
 
 
+def _cumulative_sum(x: Array, axis: Array, *, exclusive: int, reverse: int) -> Array | None:
+    along = axis.item()
+    return None if exclusive or reverse or x.dtype == np.float16 else np.cumsum(x, along, x.dtype)
+
+
 SCANNING = [
-    Operator("ArgMax", _index_of_extreme),
-    Operator("ArgMin", _index_of_extreme),
-    Operator("CumSum", like_input),
+    *(Operator(name, _index_of_extreme, by_reference(name)) for name in ("ArgMax", "ArgMin")),
+    Operator("CumSum", like_input, _cumulative_sum),
 ]
 
 

@@ -10,12 +10,23 @@ from fir.ir import DECLARED, UNKNOWN, Attrs, Dim, DType, Fact, Graph, Header, No
 from fir.ir.bodies import with_input_facts
 from fir.ir.facts import HOLDS_CONTENTS, LONGEST_CONTENTS
 from fir.ir.frozen import Frozen, put
-from fir.ops import control, creation, elementwise, indexing, neural, reductions, reshaping
+from fir.ops import (
+    attention,
+    control,
+    creation,
+    elementwise,
+    indexing,
+    neural,
+    quantized,
+    reductions,
+    reshaping,
+    sampling,
+)
 from fir.ops.definition import InvalidNodeError, Operator
 from fir.ops.fallback import infer_by_onnx
 from fir.ops.schema import signature
 
-_FAMILIES = (elementwise, reshaping, indexing, creation, reductions, neural, control)
+_FAMILIES = (elementwise, reshaping, indexing, creation, reductions, neural, attention, sampling, quantized, control)
 _SMALL_RESULT = 1024  # elements: a value up to this size is a fact, and a larger one is for a rule to fold
 _SMALL_OPERAND = 1 << 16  # bytes
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -109,7 +120,9 @@ class Operators(Frozen):
         if operator.total and len(facts) == 1 and (shape := facts[0].static_shape) is not None:
             if operator.reshapes and operands[0]:
                 return [operands[0].reshaped(shape)]
-            if all(dtype.is_native or (operator.moves and dtype.bits) for dtype in dtypes):
+            if all(
+                dtype.bits if operator.moves else dtype.is_native and dtype is not DType.FLOAT16 for dtype in dtypes
+            ):
                 return [Tensor.derived(facts[0].dtype, shape, operator.evaluate, *operands, attrs=node.attrs)]
         named = {**node.attrs, "outputs": len(facts)} if operator.counts_outputs else node.attrs
         return _evaluated(operator, named, operands, facts)
@@ -187,12 +200,21 @@ def _evaluated(
             found = operator.evaluate(*(None if each is None else each.array for each in operands), **attrs)
             if found is None:
                 return None
-            arrays = zip(found if isinstance(found, list) else [found], facts, strict=False)
+            arrays = list(zip(found if isinstance(found, list) else [found], facts, strict=False))
+            if any(_overflows_half(array, fact, operands) for array, fact in arrays) and operator.name != "Cast":
+                return None
             tensors = [Tensor.of(np.asarray(array).astype(fact.dtype.numpy, copy=False)) for array, fact in arrays]
     except _MALFORMED:
         return None  # such as an index out of range, which is the runtime's to report
     fits = all(fact.static_shape in (None, tensor.shape) for fact, tensor in zip(facts, tensors, strict=False))
     return tensors if fits and len(tensors) == len(facts) else None
+
+
+def _overflows_half(result: Any, fact: Fact, operands: Sequence[Tensor | None]) -> bool:
+    """A runtime may carry float16 between nodes as float32, and so get past an overflow."""
+    if fact.dtype is not DType.FLOAT16 or np.isfinite(np.asarray(result, np.float16)).all():
+        return False
+    return all(np.isfinite(each.array).all() for each in operands if each)
 
 
 def _symbolic_array(fact: Fact) -> Any:

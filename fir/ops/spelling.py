@@ -135,6 +135,8 @@ class Spelling:
     def _means_otherwise(self, inputs: Inputs, attrs: Attrs, outputs: int, view: View) -> bool:
         if self.superseded:
             return not self._over_last_axis(Node(self.op, inputs, attrs, ()), view)
+        if self.op == "Gemm":  # inside, it multiplies matrices; the newest opsets let it take any rank
+            return self.opset >= 29 and not (inputs and inputs[0] and view.fact(inputs[0]).rank == 2)
         if self.op == "BatchNormalization":  # more outputs meant training mode
             return self.opset < 14 and (outputs > 1 or attrs.get("spatial") == 0)
         return self.op == "Dropout" and self.opset < 12 and outputs > 1  # the mask was not defined
