@@ -11,6 +11,7 @@ from fir.formats.onnx.reader import read_model
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
 from fir.formats.storage import SourceFile
+from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_model
 from fir.ir import Graph, ModelError
 from fir.ops import STANDARD, Operators
 
@@ -18,12 +19,17 @@ __all__ = ["expand_call", "has_functions", "load", "save", "to_onnx", "without_u
 
 
 def load(source: str | os.PathLike[str] | ModelProto, *, operators: Operators = STANDARD) -> Graph:
-    """The graph of a model. Large weights stay in the file, which is kept open, until they are needed."""
+    """The graph of an ONNX model (binary or .onnxtxt) or of a frozen TensorFlow graph (binary or .pbtxt).
+
+    Large weights stay in the file, which is kept open, until they are needed.
+    """
     if isinstance(source, ModelProto):
         return read_model(source, Weights(), operators)
+    refuse_saved_model(Path(source))
     file = SourceFile(Path(source))
+    read = read_graph_def if is_graph_def(file) else read_text if file.path.suffix == ".onnxtxt" else read_binary
     try:
-        return (read_text if file.path.suffix == ".onnxtxt" else read_binary)(file, operators)
+        return read(file, operators)
     except ModelError as error:
         raise ModelError(f"cannot load {file.path}: {error}") from None
 

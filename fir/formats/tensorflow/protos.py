@@ -1,0 +1,71 @@
+"""TensorFlow's element types, shapes and tensors, as fir's."""
+
+import math
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto import types_pb2
+
+from fir.ir import Array, Attrs, DType, ModelError, Tensor, UsageError
+from fir.ir.tensor import InMemory, Strings
+
+RESOURCE = types_pb2.DT_RESOURCE
+_REFERENCE = 100  # added to the number of a type, for a variable of that type
+_RENAMED = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "HALF": "FLOAT16"}
+_DTYPES = {
+    number: DType.__members__.get(_RENAMED.get(name[3:], name[3:].removeprefix("Q")), DType.UNDEFINED)
+    for name, number in types_pb2.DataType.items()
+}
+# The field that lists a type's elements, and the type that its entries are stored as.
+_LISTED_IN = {
+    DType.FLOAT32: ("float_val", np.float32),
+    DType.FLOAT64: ("double_val", np.float64),
+    DType.FLOAT16: ("half_val", np.uint16),
+    DType.BFLOAT16: ("half_val", np.uint16),
+    DType.INT64: ("int64_val", np.int64),
+    DType.UINT32: ("uint32_val", np.uint32),
+    DType.UINT64: ("uint64_val", np.uint64),
+    DType.BOOL: ("bool_val", np.bool_),
+    DType.COMPLEX64: ("scomplex_val", np.float32),
+    DType.COMPLEX128: ("dcomplex_val", np.float64),
+}
+_MOST_ELEMENTS = 1 << 31
+
+
+def dtype_of(number: int) -> DType:
+    """The element type. Variants and resources have none."""
+    return _DTYPES.get(number % _REFERENCE, DType.UNDEFINED)
+
+
+def shape_of(proto: Any) -> tuple[int, ...] | None:
+    """The sizes, with -1 for an open one; None if even the rank is open."""
+    return None if proto.unknown_rank else tuple([max(-1, dim.size) for dim in proto.dim])
+
+
+def tensor_of(proto: Any) -> Tensor | None:
+    """The tensor, or None if fir has no such element type."""
+    dtype, shape = dtype_of(proto.dtype), shape_of(proto.tensor_shape)
+    if dtype is not DType.STRING and dtype.bits < 8:
+        return None
+    if shape is None or -1 in shape or math.prod(filter(None, shape)) > _MOST_ELEMENTS:
+        raise ModelError("its tensor has an impossible shape")
+    try:
+        if dtype is DType.STRING:
+            items = tuple(proto.string_val) or (b"",)
+            return Strings(shape, (items + items[-1:] * (math.prod(shape) - len(items)))[: math.prod(shape)])
+        return InMemory(dtype, shape, content) if (content := proto.tensor_content) else _listed(proto, dtype, shape)
+    except (UsageError, ValueError) as error:
+        raise ModelError(f"its data does not fit its shape: {error}") from None
+
+
+def _listed(proto: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor:
+    """A list may stop short: its last element, or 0, then fills the rest."""
+    field, stored = _LISTED_IN.get(dtype, ("int_val", dtype.numpy))
+    listed = np.array(getattr(proto, field)[:] or [0, 0]).astype(stored).view(dtype.numpy)[: math.prod(shape)]
+    if len(listed) == math.prod(shape):
+        return InMemory(dtype, shape, listed.tobytes())
+    return Tensor.derived(dtype, shape, _continued, Tensor.of(listed), attrs=Attrs(size=math.prod(shape)))
+
+
+def _continued(listed: Array, size: int) -> Array:
+    return np.pad(listed, (0, size - len(listed)), "edge")

@@ -1,0 +1,79 @@
+"""What comes before and after lowering: control edges and calls go, and nothing of TensorFlow may remain."""
+
+from collections.abc import Sequence
+
+from fir.formats.tensorflow import CONTROL, DOMAIN, HOW_TO_FREEZE
+from fir.ir import Attrs, Graph, ModelError, Node, UnsupportedError, everywhere
+from fir.ops import Value, call
+from fir.rewriting import Match, P, Rule, attribute, explain, many, others, rule
+from fir.rewriting.patterns import Op
+from rewrites.cleanup import remove_dead_code
+
+PREFIX = f"{DOMAIN}::"
+_VARIABLES = frozenset(PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder"))
+_NAMES_SHOWN = 3
+
+operands, function = many("operands"), attribute("function")
+
+
+def without_control_edges(graph: Graph) -> Graph:
+    return remove_dead_code(everywhere(graph, _without_own_control_edges))
+
+
+def _without_own_control_edges(graph: Graph) -> Graph:
+    draft = graph.draft()
+    for key, node in graph.operations():
+        if count := node.attrs.get(CONTROL):
+            draft.restate(key, node.inputs[:-count], node.attrs.set(**{CONTROL: None}))
+    return draft.commit()
+
+
+@rule(P("tf::PartitionedCall", "tf::StatefulPartitionedCall")(operands, others("rest"), f=function).output(None))
+def inline_call(m: Match) -> list[Value] | None:
+    """A call is the nodes of its function."""
+    body = m[function]
+    if not isinstance(body, Graph) or (len(body.inputs), len(body.outputs)) != (len(m[operands]), len(m.node.facts)):
+        raise ModelError(f"{m.node.describe()} does not suit the function that it calls")
+    return call(body, m[operands])
+
+
+def without_domain(graph: Graph, rules: Sequence[Rule]) -> Graph:
+    graph = remove_dead_code(graph)
+    left = [(each, key, node) for each in graph.walk() for key, node in each.operations() if _is_foreign(node)]
+    if variables := [node for _, _, node in left if node.op in _VARIABLES]:
+        raise ModelError(f"the graph still has variables ({_names(variables)}). {HOW_TO_FREEZE}")
+    if not graph.outputs:
+        raise ModelError("the graph has no outputs: no node computes a value that is left unused")
+    if left:
+        raise UnsupportedError(_report(graph, left, rules))
+    return graph.with_header(opsets=Attrs(graph.header.opsets.set(**{DOMAIN: None})))
+
+
+def _is_foreign(node: Node) -> bool:
+    return node.op.startswith(PREFIX)
+
+
+def _report(graph: Graph, left: list[tuple[Graph, int, Node]], rules: Sequence[Rule]) -> str:
+    """Lists the operators that have no lowering, and those whose lowering declined through no fault of another."""
+    lowering = {op: each for each in reversed(rules) if isinstance(each.pattern, Op) for op in each.pattern.ops}
+    behind = {id(each): _behind_foreign_nodes(each) for each in graph.walk()}
+    groups: dict[tuple[str, str], list[Node]] = {}
+    for owner, key, node in left:
+        if node.op not in lowering:
+            groups.setdefault((node.op, ""), []).append(node)
+        elif key not in behind[id(owner)]:
+            groups.setdefault((node.op, f": {explain(lowering[node.op], owner, key)}"), []).append(node)
+    lines = [f"  {op.removeprefix(PREFIX)} ({_names(nodes)}){why}" for (op, why), nodes in sorted(groups.items())]
+    if open_ranks := [repr(graph.nodes[key].name) for key in graph.inputs if graph.nodes[key].facts[0].shape is None]:
+        lines.append(f"The rank of {', '.join(open_ranks)} is unknown; state it with --input-shape.")
+    return "\n".join(["these TensorFlow operators cannot be converted:", *lines])
+
+
+def _behind_foreign_nodes(graph: Graph) -> set[int]:
+    foreign = (key for key, node in graph.operations() if _is_foreign(node))
+    return set(graph.downstream(consumer for key in foreign for consumer, _ in graph.consumers[key]))
+
+
+def _names(nodes: Sequence[Node]) -> str:
+    names = ", ".join(repr(node.name or node.label()) for node in nodes[:_NAMES_SHOWN])
+    return f"{names} and {len(nodes) - _NAMES_SHOWN} more" if len(nodes) > _NAMES_SHOWN else names
