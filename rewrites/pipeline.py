@@ -1,7 +1,20 @@
 """The default pipeline. Where rules do not say otherwise, they are tried in the order of this list."""
 
 from fir.rewriting import Pipeline, passes_in
-from rewrites import cleanup, concats, expands, folding, reshapes, slices, tensorflow
+from rewrites import (
+    arithmetic,
+    casts,
+    cleanup,
+    concats,
+    expands,
+    folding,
+    matmuls,
+    pads,
+    reshapes,
+    slices,
+    tensorflow,
+    transposes,
+)
 
 FAMILIES = (
     folding,
@@ -11,5 +24,10 @@ FAMILIES = (
     reshapes,
     expands,
     concats,
+    casts,
+    arithmetic,
+    transposes,
+    pads,
+    matmuls,
 )
 PIPELINE = Pipeline(passes_in(*FAMILIES))

@@ -1,0 +1,56 @@
+"""Matrix products: what Gemm can do in one node."""
+
+from fir.ops import Value, op
+from fir.rewriting import Match, P, either, once, optional, others, rule, value
+from rewrites.layouts import perm_of
+from rewrites.operands import fits_into, is_dequantized, may_fuse
+
+a, b, c, product = value("a"), value("b"), value("c"), value("product")
+attrs = others("attrs")
+_PRODUCT = P("Gemm", "MatMul")
+_FLIPPED = P.Transpose(value("flipped"), ...)
+
+
+def _is_plain_product(left: Value, right: Value) -> bool:
+    """Two matrices, and not quantized: runtimes look for MatMul between Dequantize and Quantize."""
+    return left.rank == right.rank == 2 and not is_dequantized(left) and not is_dequantized(right)
+
+
+def _unflipped(matrix: Value, flag: int) -> tuple[Value, int]:
+    source = matrix.operand(0) if matrix.op == "Transpose" and may_fuse(matrix) else None
+    flips = source and source.tensor is None and not is_dequantized(source) and perm_of(matrix) == (1, 0)
+    return (source, 1 - flag) if source and flips else (matrix, flag)
+
+
+@rule(P.Add(once(_PRODUCT(a, b, attrs).named(product)), c), stage=1, exact=False)
+def add_into_gemm(m: Match) -> Value | None:
+    """MatMul(a, b) + c is Gemm(a, b, c) for matrices, if c does not enlarge the product."""
+    if not _is_plain_product(m[a], m[b]) or not fits_into(m[c], m[product]) or m[c] == m[product]:
+        return None
+    return op.Gemm(m[a], m[b], m[c], m[attrs], beta=1.0)
+
+
+@rule(
+    either(*(_PRODUCT(*pair, optional(c), attrs) for pair in ((_FLIPPED, b), (a, _FLIPPED)))),
+    stage=1,
+    exact=False,
+)
+def transpose_into_gemm(m: Match) -> Value | None:
+    """Gemm(Transpose(a), b) is Gemm(a, b) with transA, and likewise for b and for a MatMul of matrices."""
+    left, right = m.root.operands[:2]
+    if not left or not right or not _is_plain_product(left, right):
+        return None
+    new_left, flip_left = _unflipped(left, m[attrs].get("transA", 0))
+    new_right, flip_right = _unflipped(right, m[attrs].get("transB", 0))
+    if (new_left, new_right) == (left, right):
+        return None
+    return op.Gemm(new_left, new_right, m.get(c), m[attrs], transA=flip_left, transB=flip_right)
+
+
+@rule(P.Transpose(once(_PRODUCT(a, b, attrs)), ...), stage=2, exact=False)
+def transpose_of_product(m: Match) -> Value | None:
+    """Transpose(MatMul(a, b)) is Gemm(b, a) with both operands transposed."""
+    if perm_of(m.root) != (1, 0) or not _is_plain_product(m[a], m[b]) or m[b].tensor is not None:
+        return None  # runtimes pack a constant second operand ahead of time
+    flags = {"transA": 1 - m[attrs].get("transB", 0), "transB": 1 - m[attrs].get("transA", 0)}
+    return op.Gemm(m[b], m[a], {**m[attrs], **flags})

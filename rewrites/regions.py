@@ -1,0 +1,168 @@
+"""Moves a connected region of nodes into another layout, when that leaves fewer Transposes on its border.
+
+Pushing one Transpose down a node at a time would have to pass through worse graphs. A region is judged as a whole,
+so every rewrite removes a node, and a graph in which nothing cancels is left alone.
+"""
+
+from collections import Counter, deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fir.ir import Array, Attrs, Tensor
+from fir.ops import Operand, Placed, Value, as_value, op
+from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
+from rewrites.operands import QUANTIZING, may_fuse
+
+
+class Member(NamedTuple):
+    node: Placed
+    perm: Perm  # by which its operands are to be transposed
+    change: Restated
+
+    @property
+    def data(self) -> list[Placed]:
+        return [each for each in self.node.operands[: self.change.data] if each]
+
+
+class Need(NamedTuple):
+    """A value of the old graph as the new one gets it: transposed from `source`, and then given new axes."""
+
+    source: Placed
+    perm: Perm
+    new_axes: tuple[int, ...] = ()
+
+    @property
+    def cost(self) -> int:
+        return 0 if self.source.tensor is not None else (not is_identity(self.perm)) + bool(self.new_axes)
+
+
+def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> list[Member]:
+    """The nodes that can change layout along with `starts`, nearest first.
+
+    The search ends early at an older Transpose that does the same as the seed: that one searches the whole region.
+    """
+    members: dict[int, Member] = {}
+    queue = deque((node, perm) for node in starts)
+    opened, own = {seed}, perm_of(seed)
+    while queue:
+        node, perm = queue.popleft()
+        if node.op == "Transpose" and node.port < seed.port and perm_of(node) == own:
+            break
+        if node.port.node in members or not may_restate(node.op) or not may_fuse(node):
+            continue
+        if (change := restated(node, perm)) is None or (exact and not change.exact):
+            continue
+        member = members[node.port.node] = Member(node, perm, change)
+        for value in member.data:
+            if value.rank == len(perm) and value.tensor is None and value not in opened:
+                opened.add(value)
+                if value.op == "Transpose":
+                    queue += [(each, perm) for each in (value, *_readers(value))]
+                elif (first := value.operand(0)) and first.rank == len(perm):
+                    queue.append((value.outputs[0], perm))
+        if not is_identity(change.result):
+            queue += [(each, change.result) for value in node.outputs for each in _readers(value)]
+    return list(members.values())
+
+
+def _readers(value: Placed) -> list[Placed]:
+    """The consumers for which this value is data, not a parameter such as the indices of a Gather."""
+    return [each for each in value.consumers if each.op != "Gather" or each.operand(0) == value]
+
+
+class Region:
+    """Nodes that change their layout together."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members = {member.node.port.node: member for member in members}
+        self.inner_uses = Counter(value for member in members for value in member.data)
+        self.results = [value for member in members for value in member.node.outputs]
+        self.absorbed = dict.fromkeys(  # the Transposes of results, and those that only the region reads
+            each
+            for each in (*(reader for value in self.results for reader in value.consumers), *self.inner_uses)
+            if _is_transpose(each) and (self._is_inside(each.operand(0)) or each.uses == self.inner_uses[each])
+        )
+        self.inner_uses.update(source for each in self.absorbed if (source := each.operand(0)))
+        self.exits = [value for value in (*self.results, *self.absorbed) if value.uses > self.inner_uses[value]]
+
+    def gain(self) -> int:
+        """How many nodes the move saves."""
+        needs = {self._need(value, member.perm) for member in self.members.values() for value in member.data}
+        needs.update(map(self._as_before, self.exits))
+        paid = [need for need in needs if need.cost]
+        if any(_is_quantized(need.source) for need in paid):  # runtimes look for nothing between these and their node
+            return 0
+        return len(self.absorbed) - sum(need.cost for need in paid)
+
+    def moved(self) -> dict[Value, Operand]:
+        """The replacement for each value that leaves the region."""
+        new: dict[Value, Value] = {}
+        supplied: dict[Need, Value] = {}
+
+        def supply(need: Need) -> Value:
+            if need not in supplied:
+                supplied[need] = _arranged(new.get(need.source, need.source), need)
+            return supplied[need]
+
+        within = self.members.keys() | {each.port.node for each in self.absorbed}
+        for key in self.results[0].view.upstream(sorted(self.members), within):
+            if member := self.members.get(key):
+                node, perm, change = member
+                operands: dict[int, Operand] = {
+                    slot: supply(self._need(each, perm)) if each and slot < change.data else each
+                    for slot, each in enumerate(node.operands)
+                } | dict(change.operands)
+                listed = map(operands.get, range(max(operands) + 1))
+                made = op(node.op)(*listed, {**node.attrs, **change.attrs}, outputs=len(node.outputs))
+                new.update(zip(node.outputs, made.outputs, strict=True))
+        return {value: supply(self._as_before(value)) for value in self.exits}
+
+    def _is_inside(self, value: Placed | None) -> bool:
+        return value is not None and value.port.node in self.members
+
+    def _as_before(self, value: Placed) -> Need:
+        return self._need(value, tuple(range(value.rank or 0)))
+
+    def _need(self, value: Placed, perm: Perm) -> Need:
+        """How to get `Transpose(value, perm)`. A value of lower rank broadcasts."""
+        missing, shape = len(perm) - (value.rank or 0), value.shape or ()
+        own = tuple([axis - missing for axis in perm if axis >= missing])
+        if all(size == 1 for size in shape):
+            own, new_axes = tuple(range(len(shape))), tuple[int, ...]()
+        else:
+            first = next(place for place, axis in enumerate(perm) if axis >= missing)
+            new_axes = tuple([place for place, axis in enumerate(perm[first:]) if axis < missing])
+        if _is_transpose(value) and (source := value.operand(0)) and (value in self.absorbed or not is_identity(own)):
+            value, own = source, compose(perm_of(value) or (), own)
+        if self._is_inside(value):
+            own = compose(inverse(self.members[value.port.node].change.result), own)
+        return Need(value, own, new_axes)
+
+
+def _is_transpose(value: Placed) -> bool:
+    return value.op == "Transpose" and value.rank is not None and may_fuse(value)
+
+
+def _is_quantized(value: Placed) -> bool:
+    return value.op in QUANTIZING or (value.uses == 1 and value.consumers[0].op == "QuantizeLinear")
+
+
+def _arranged(value: Value, need: Need) -> Value:
+    if (tensor := value.tensor) is not None and (need.new_axes or not is_identity(need.perm)):
+        shape = list(compose(tensor.shape, need.perm))
+        for axis in need.new_axes:
+            shape.insert(axis, 1)
+        return as_value(Tensor.derived(tensor.dtype, tuple(shape), _transposed, tensor, attrs=Attrs(perm=need.perm)))
+    value = value if is_identity(need.perm) else op.Transpose(value, need.perm)
+    return op.Unsqueeze(value, need.new_axes) if need.new_axes else value
+
+
+def _transposed(array: Array, perm: Perm) -> Array:
+    return array.transpose(perm)
+
+
+def best_move(members: list[Member]) -> dict[Value, Operand] | None:
+    """Moves the whole region, or its nearest half, quarter and so on: whichever saves most, if any saves a node."""
+    regions = [Region(members[: len(members) >> halvings]) for halvings in range(len(members).bit_length())]
+    gains = [region.gain() for region in regions]
+    return regions[gains.index(max(gains))].moved() if max(gains, default=0) > 0 else None
