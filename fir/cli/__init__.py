@@ -40,6 +40,7 @@ def run() -> NoReturn:
     """The process's entry point."""
     # Graphs have no reference cycles, so collecting would only walk them again and again.
     gc.disable()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
     try:
         status = main()
         sys.stdout.flush()

@@ -3,14 +3,20 @@
 import os
 import stat
 import sys
+import threading
 import weakref
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from fir.ir import DType, ModelError, Tensor
 from fir.ir.frozen import put
+from fir.ir.tensor import Recipe
+
+Piece: TypeAlias = bytes | Tensor
+_ONE_AT_A_TIME = 32 << 20  # bytes: two computed weights of this size are never in memory together
 
 
 class SourceFile:
@@ -34,21 +40,12 @@ class SourceFile:
         data = os.pread(self.descriptor, length, offset)
         while len(data) < length and (more := os.pread(self.descriptor, length - len(data), offset + len(data))):
             data += more  # one call reads at most 2 GB
-        self._check_unchanged(len(data) == length)
-        return data
-
-    def send(self, target: int, offset: int, length: int) -> None:
-        """Copies a range to another file inside the kernel."""
-        while length and (sent := os.sendfile(target, self.descriptor, offset, length)):
-            offset, length = offset + sent, length - sent
-        self._check_unchanged(not length)
-
-    def _check_unchanged(self, complete: bool) -> None:
         status = os.fstat(self.descriptor)
-        if not complete or (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
+        if len(data) < length or (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
             raise ModelError(
                 f"{self.path} was overwritten after it was loaded, and its weights are gone; load it again"
             )
+        return data
 
 
 class Stored(Tensor):
@@ -70,15 +67,45 @@ class Stored(Tensor):
         return Stored(self.dtype, shape, self.file, self.offset)
 
 
-def write_pieces(target: BinaryIO, pieces: Iterable[bytes | Tensor]) -> None:
-    for piece in pieces:
-        if isinstance(piece, bytes):
-            target.write(piece)
-        elif isinstance(piece, Stored) and sys.platform == "linux":
-            target.flush()
-            piece.file.send(target.fileno(), piece.offset, piece.nbytes)
-        else:
-            target.writelines(piece.chunks())
+def size_of(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, bytes) else piece.nbytes
+
+
+def write_pieces(target: BinaryIO, pieces: Sequence[Piece]) -> None:
+    """Fills an empty file. Two threads share the work, so that computing one weight overlaps with writing another."""
+    *offsets, total = accumulate(map(size_of, pieces), initial=0)
+    if sys.platform == "linux" and total:  # quicker to write, and a full disk shows at once
+        os.posix_fallocate(target.fileno(), 0, total)
+    jobs, failures, large = iter(list(zip(pieces, offsets, strict=True))), list[BaseException](), threading.Lock()
+
+    def work() -> None:
+        try:
+            for piece, offset in jobs:
+                with large if isinstance(piece, Recipe) and piece.nbytes > _ONE_AT_A_TIME else nullcontext():
+                    for chunk in [piece] if isinstance(piece, bytes) else piece.chunks():
+                        if failures:
+                            return
+                        offset = _write_at(target.fileno(), chunk, offset)
+        except BaseException as error:
+            failures.append(error)
+
+    helper = threading.Thread(target=work)
+    helper.start()
+    try:
+        work()
+        helper.join()
+    except BaseException as error:  # such as Ctrl-C while waiting
+        failures.append(error)
+        helper.join()
+    if failures:
+        raise failures[0]
+
+
+def _write_at(descriptor: int, data: bytes, offset: int) -> int:
+    done = 0
+    while done < len(data):
+        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
+    return offset + done
 
 
 def beside(path: Path) -> Path:

@@ -107,7 +107,7 @@ def _scattered(x: Array, where: tuple[Array, ...], updates: Array, reduction: st
     places = np.arange(x.size).reshape(x.shape)[where]
     if reduction != "none" or len(np.unique(places)) < places.size:  # which of two writes wins is up to the runtime
         return None
-    result = x.copy()
+    result: Array = x.copy()
     result[where] = updates
     return result
 

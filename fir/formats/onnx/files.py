@@ -11,7 +11,7 @@ from fir.formats.onnx import leftovers, wire
 from fir.formats.onnx.reader import read_model
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
-from fir.formats.storage import SourceFile, beside, replacing, write_pieces
+from fir.formats.storage import Piece, SourceFile, beside, replacing, size_of, write_pieces
 from fir.ir import DType, Graph, ModelError, Tensor
 from fir.ops import Operators
 from fir.ops.protos import fill_tensor
@@ -44,7 +44,7 @@ def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:
         return
     if not (leftovers.EXTERNAL in graph.header.notes if external_data is None else external_data):
         pieces = _single_file(graph)
-        if wire.size_of(pieces) <= LARGEST_MESSAGE:
+        if sum(map(size_of, pieces)) <= LARGEST_MESSAGE:
             with replacing(path) as file:
                 write_pieces(file, pieces)
             return
@@ -55,7 +55,7 @@ def _is_large(tensor: Tensor) -> bool:
     return tensor.nbytes >= wire.LARGE and tensor.dtype is not DType.STRING
 
 
-def _single_file(graph: Graph) -> list[wire.Piece]:
+def _single_file(graph: Graph) -> list[Piece]:
     tokens, tensors = wire.Tokens(), list[Tensor]()
 
     def store(proto: TensorProto, tensor: Tensor) -> None:
@@ -66,7 +66,7 @@ def _single_file(graph: Graph) -> list[wire.Piece]:
 
 
 def _write_with_data(graph: Graph, path: Path) -> None:
-    pieces: list[wire.Piece] = []
+    pieces: list[Piece] = []
     locations: list[onnx.StringStringEntryProto] = []
     size = 0
 

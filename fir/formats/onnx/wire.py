@@ -5,10 +5,10 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
+from fir.formats.storage import Piece, size_of
 from fir.ir import ModelError, Tensor
 
 Read: TypeAlias = Callable[[int, int], bytes]  # (offset, length)
-Piece: TypeAlias = bytes | Tensor
 
 LARGE = 4096  # bytes: a smaller payload costs less to copy than to step over
 DEEPEST_NESTING = 30  # bodies within bodies; protobuf's own parser stops a little later
@@ -60,10 +60,6 @@ def splice_payloads(data: bytes, tokens: Tokens, tensors: list[Tensor]) -> list[
     return _rewrite(read, 0, len(data), "model", lambda start, end: data.find(tokens.mark, start, end) >= 0, tensor_at)
 
 
-def size_of(pieces: list[Piece]) -> int:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
-
-
 def _rewrite(
     read: Read,
     start: int,
@@ -90,7 +86,7 @@ def _rewrite(
                 else [swap(number, first, last)]
             )
             tag = _varint((number if nested else RAW_DATA) << 3 | 2)
-            pieces += [read(copied, head - copied) + tag + _varint(size_of(inner)), *inner]
+            pieces += [read(copied, head - copied) + tag + _varint(sum(map(size_of, inner))), *inner]
             copied = last
     return [*pieces, read(copied, end - copied)]
 
