@@ -31,6 +31,10 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a misspelt name, with the nearest real ones."""
     import difflib
 
-    nearest = difflib.get_close_matches(name, sorted(set(known) - {""}), n=3, cutoff=0.4)
+    names = sorted(set(known) - {""})
+    containing = [each for each in names if len(name) > 2 and name.lower() in each.lower()]
+    closest = difflib.get_close_matches(name, names, n=3, cutoff=0.4)
+    alike = difflib.get_close_matches(name, closest, cutoff=0.8)
+    nearest = list(dict.fromkeys([*alike, *sorted(containing, key=len), *closest]))[:3]
     hint = f"; the nearest are {', '.join(map(repr, nearest))}" if nearest else ""
     return UsageError(f"there is no {kind} named {name!r}{hint}")
