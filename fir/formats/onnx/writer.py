@@ -163,7 +163,7 @@ class _Writer:
         if known.container == "other" or (as_declared and not (is_body and known.shape is not None)):
             return
         proto.ClearField("type")
-        fill_type(proto.type, known.type if known.shape is not None else meet(known.type, declared))
+        fill_type(proto.type, known.type if is_body and known.shape is not None else meet(known.type, declared))
 
     def _output_names(self, graph: Graph, key: int, node: Node, names: dict[OutPort, str]) -> list[str]:
         outputs = []
