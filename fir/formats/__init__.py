@@ -18,18 +18,21 @@ from fir.ops import STANDARD, Operators
 __all__ = ["expand_call", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
 
 
-def load(source: str | os.PathLike[str] | ModelProto, *, operators: Operators = STANDARD) -> Graph:
+def load(
+    source: str | os.PathLike[str] | ModelProto, *, operators: Operators = STANDARD, merge_constants: bool = True
+) -> Graph:
     """The graph of an ONNX model (binary or .onnxtxt) or of a frozen TensorFlow graph (binary or .pbtxt).
 
-    Large weights stay in the file, which is kept open, until they are needed.
+    Large weights stay in the file, which is kept open, until they are needed. Equal small Constant nodes become
+    one as they are read, which is quicker; to cut the graph at one of them, turn `merge_constants` off.
     """
     if isinstance(source, ModelProto):
-        return read_model(source, Weights(), operators)
+        return read_model(source, Weights(), operators, merge_constants)
     refuse_saved_model(Path(source))
     file = SourceFile(Path(source))
-    read = read_graph_def if is_graph_def(file) else read_text if file.path.suffix == ".onnxtxt" else read_binary
+    read = read_text if file.path.suffix == ".onnxtxt" else read_binary
     try:
-        return read(file, operators)
+        return read_graph_def(file, operators) if is_graph_def(file) else read(file, operators, merge_constants)
     except ModelError as error:
         raise ModelError(f"cannot load {file.path}: {error}") from None
 

@@ -15,6 +15,7 @@ from fir.ir.node import (
     DEFAULT,
     FUSING,
     INPUT,
+    MERGED,
     OUTPUT,
     SOURCE,
     STRUCTURAL,
@@ -30,7 +31,8 @@ from fir.ir.text import printable, to_text
 from fir.ir.view import View
 
 __all__ = [
-    "CONSTANT", "DECLARED", "DEFAULT", "EMPTY", "FUSING", "INPUT", "OUTPUT", "SOURCE", "STRUCTURAL", "UNKNOWN",
+    "CONSTANT", "DECLARED", "DEFAULT", "EMPTY", "FUSING", "INPUT", "MERGED", "OUTPUT", "SOURCE", "STRUCTURAL",
+    "UNKNOWN",
     "Array", "Attrs", "DType", "DTypeLike", "Dim", "Draft", "Error", "Fact", "Graph", "GraphError", "Header", "InPort",
     "Mark", "ModelError", "Node", "OutPort", "Poly", "RuleError", "Shape", "ShapeLike", "Tensor", "UnsupportedError",
     "UsageError", "View", "bodies_of", "captured_count", "check", "dims", "everywhere", "printable", "tensor_fact",

@@ -307,9 +307,10 @@ class Draft(View):
         return attrs, self._completed(facts) if gaps else facts
 
     def _completed(self, facts: Sequence[Fact]) -> tuple[Fact, ...]:
-        return tuple([fill_gaps(fact, self._fresh) if has_gaps(fact) else fact for fact in facts])
+        return tuple([fill_gaps(fact, self.fresh) if has_gaps(fact) else fact for fact in facts])
 
-    def _fresh(self, low: int, high: int) -> Dim:
+    def fresh(self, low: int, high: int) -> Dim:
+        """An unnamed symbol that differs from every other in the graph."""
         self.next_symbol += 1
         depth = self.header.depth
         return dims.symbol(f"{'?' * (depth + 1)}{self.next_symbol}", low, high, scope=depth)

@@ -17,6 +17,7 @@ STRUCTURAL = frozenset({INPUT, OUTPUT, CONSTANT})
 DECLARED = "declared"  # one Fact per output (of an Output node: for its operand), stated rather than inferred
 DEFAULT = "default"  # the Tensor that an input takes when it is not fed
 FUSING = "fusing"  # a Mark
+MERGED = "merged"  # on a constant that a reader let stand for several equal ones
 SOURCE = "source"  # bytes that a file format keeps for itself, such as doc strings
 
 

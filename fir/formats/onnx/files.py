@@ -20,21 +20,21 @@ LARGEST_MESSAGE = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 4096  # so that a runtime can map each tensor of a data file into memory
 
 
-def read_binary(file: SourceFile, operators: Operators) -> Graph:
+def read_binary(file: SourceFile, operators: Operators, merge_constants: bool) -> Graph:
     tokens = wire.Tokens()
     try:
         model = onnx.ModelProto.FromString(wire.strip_payloads(file.read, file.size, tokens))
     except DecodeError:
         raise ModelError("it is not a valid protobuf message") from None
-    return read_model(model, Weights(file, tokens), operators)
+    return read_model(model, Weights(file, tokens), operators, merge_constants)
 
 
-def read_text(file: SourceFile, operators: Operators) -> Graph:
+def read_text(file: SourceFile, operators: Operators, merge_constants: bool) -> Graph:
     try:
         model = onnx.parser.parse_model(file.read(0, file.size).decode("utf-8-sig"))
     except (onnx.parser.ParseError, UnicodeDecodeError) as error:
         raise ModelError(f"it is not in ONNX's text form: {error}") from None
-    return read_model(model, Weights(file), operators)
+    return read_model(model, Weights(file), operators, merge_constants)
 
 
 def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:

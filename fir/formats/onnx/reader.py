@@ -18,6 +18,7 @@ from fir.ir import (
     DECLARED,
     DEFAULT,
     EMPTY,
+    MERGED,
     SOURCE,
     UNKNOWN,
     Attrs,
@@ -45,7 +46,7 @@ class UndefinedNameError(ModelError):
         self.name = name
 
 
-def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators) -> Graph:
+def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators, merge_constants: bool = True) -> Graph:
     if not model.HasField("graph") or not model.opset_import:
         raise ModelError(f"it has no {'opset' if model.HasField('graph') else 'graph'}")
     opsets = {
@@ -54,7 +55,7 @@ def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators) -
     }
     if (opset := opsets.get("", 0)) > NEWEST_OPSET:
         raise UnsupportedError(f"opset {opset} is newer than the installed onnx package, which knows {NEWEST_OPSET}")
-    reader = Reader(weights, opset, overridable=model.ir_version >= 4)
+    reader = Reader(weights, opset, overridable=model.ir_version >= 4, merge_constants=merge_constants)
     scope = Scope(reader, Header(operators, Attrs(opsets)))
     scope.read_graph(model.graph)
     notes = {
@@ -81,9 +82,16 @@ class Reader:
     """What all the graphs of one model or function are read with. `arguments` are a call's attributes."""
 
     def __init__(
-        self, weights: Weights, opset: int, *, overridable: bool = True, arguments: Mapping[str, Any] = EMPTY
+        self,
+        weights: Weights,
+        opset: int,
+        *,
+        overridable: bool = True,
+        arguments: Mapping[str, Any] = EMPTY,
+        merge_constants: bool = True,
     ) -> None:
         self.weights, self.opset, self.overridable, self.arguments = weights, opset, overridable, arguments
+        self.merge_constants = merge_constants
         self._decoded: dict[tuple[bytes, ...], Attrs] = {}
 
     def attributes(self, protos: Sequence[AttributeProto]) -> tuple[Attrs, list[AttributeProto]]:
@@ -117,6 +125,7 @@ class Scope:
         self.captured: dict[OutPort, OutPort] = {}  # the outer value -> the input that stands for it
         self._stated: dict[str, onnx.ValueInfoProto] | None = None
         self._graph = GraphProto()
+        self._constants: dict[Tensor, OutPort] = {}
 
     def read_graph(self, graph: GraphProto) -> None:
         draft, self._graph = self.draft, graph
@@ -212,7 +221,13 @@ class Scope:
             if (dtype := _LITERAL_DTYPES.get(kind.removesuffix("s"))) is None:
                 raise ModelError(f"the Constant for {label!r} has no usable value")
             value = Tensor.of(() if isinstance(value, Verbatim) else value, dtype)
-        return label, self.draft.literal(value, label)
+        if not self.reader.merge_constants or value.nbytes > _SHORT:
+            return label, self.draft.add_constant(value, label)
+        if (port := self._constants.get(value)) is None:
+            port = self._constants[value] = self.draft.add_constant(value, label)
+        elif not self.draft.nodes[port.node].notes:
+            self.draft.annotate(port.node, **{MERGED: True})
+        return label, port
 
     def _sparse(self, proto: onnx.SparseTensorProto, label: str, *, as_node: bool) -> OutPort:
         attrs = Attrs(tensor=proto.SerializeToString(), as_node=int(as_node))
