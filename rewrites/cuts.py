@@ -1,6 +1,7 @@
 """A Slice as what it takes from each axis, and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from fir.ir import Dim, dims
@@ -57,6 +58,14 @@ def cut_of(axis: int, size: Dim, span: range) -> Cut:
         return Cut(axis, size, span[0], span[0] + 1) if span else Cut(axis, size, 0, 0)
     end = span[-1] + (1 if span.step > 0 else -1)
     return Cut(axis, size, span[0], BEFORE_START if end < 0 else end, span.step)
+
+
+def progression(indices: Sequence[int]) -> range | None:
+    """The indices as a range, if there are any and they are evenly spaced."""
+    step = indices[1] - indices[0] if len(indices) > 1 else 1
+    if not indices or not step or any(b - a != step for a, b in pairwise(indices)):
+        return None
+    return range(indices[0], indices[-1] + step, step)
 
 
 def cuts_of(value: Value) -> list[Cut] | None:

@@ -8,7 +8,8 @@ from fir.rewriting import Match, P, ints, once, optional, rule, value
 
 x, w, bias, target, inner = value("x"), value("w"), value("bias"), value("target"), value("inner")
 product, first, second = value("product"), ints("first"), ints("second")
-RESHAPING = P("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+RESHAPING_OPS = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+RESHAPING = P(*RESHAPING_OPS)
 _ALLOWZERO_SINCE = 14
 
 

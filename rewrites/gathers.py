@@ -1,0 +1,137 @@
+"""Gather with regular indices, where a Slice, a Split or nothing at all does the same."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import pairwise
+
+from fir.ir import DType, dims
+from fir.ops import Value, op
+from fir.rewriting import Match, P, attribute, ints, many, once, rule, siblings, value
+from rewrites.concats import axis_of, edges_of
+from rewrites.cuts import END, Cut, cut_of, only_cut, progression, sliced
+from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
+from rewrites.slices import split_into
+
+x, inner, start, stop = value("x"), value("inner"), value("start"), value("stop")
+indices, parts, axis = ints("indices"), many("parts"), attribute("axis")
+data = x.such_that(lambda tensor: tensor.rank and tensor.fact.contents is None)  # sizes have their own rules
+
+
+def _cut_of(gather: Value) -> Cut | None:
+    """The cut that takes the same elements as a Gather whose indices are constant and evenly spaced."""
+    source, picks = gather.operands
+    if not source or not source.shape or not picks or not (found := picks.ints):
+        return None
+    along = gather.attrs["axis"] % len(source.shape)
+    size = source.shape[along]
+    if isinstance(size, int):
+        span = progression([index + size * (index < 0) for index in found])
+        return cut_of(along, size, span) if span and 0 <= min(span) <= max(span) < size else None
+    span = progression(found)
+    if not span or span.step < 0 or span[0] < 0 <= span[-1]:
+        return None
+    return Cut(along, size, span[0], span[-1] + 1 or END, span.step)
+
+
+@rule(P.Gather(data, indices, axis=axis))
+def remove_idle_gather(m: Match) -> Value | None:
+    """A Gather that takes every element of its axis, in order, only changes the shape."""
+    cut = _cut_of(m.root) if (m[data].shape or ())[m[axis]] == len(m[indices]) else None
+    return reshaped(m[data], m.root.shape) if cut and cut.keeps_all else None
+
+
+@rule(P.Gather(data, indices, axis=axis), stage=1)
+def gather_to_slice(m: Match) -> Value | None:
+    """A Gather of a list of neighbouring indices along a static axis is a Slice."""
+    cut = _cut_of(m.root) if m.value(indices).rank == 1 else None
+    return sliced(m[data], [cut]) if cut and cut.step == 1 and isinstance(cut.size, int) else None
+
+
+@rule(P.Gather(data, P.Range(start, stop, 1).named(inner), axis=axis), stage=1)
+def gather_range_to_slice(m: Match) -> Value | None:
+    """x[Range(a, b)] is x[a:b] for a and b that are not negative."""
+    bounds = (*(m[start].sizes or ()), *(m[stop].sizes or ()))
+    if len(bounds) != 2 or not all(dims.less_equal(0, bound) for bound in bounds):
+        return None
+    if bounds == (0, (m[data].shape or ())[m[axis]]):
+        return m[data]
+    # A bound that is computed needs an Unsqueeze, which the Range that goes pays for.
+    if m[inner].uses > 1 or m[start].tensor is m[stop].tensor is None or m[inner].dtype is not DType.INT64:
+        return None
+    return op.Slice(m[data], op.Unsqueeze(m[start], [0]), op.Unsqueeze(m[stop], [0]), [m[axis]], [1])
+
+
+@rule(RESHAPING(once(P.Gather(x, value("picks"), axis=axis).named(inner)), ...))
+def reshape_the_indices(m: Match) -> Value | None:
+    """An Unsqueeze or Reshape of just the axes that a Gather made is done to its constant indices instead."""
+    source, shape, picks = m[x].shape, m.root.shape, m[inner].operand(1)
+    if not source or shape is None or not picks or picks.tensor is None:
+        return None
+    along = m[axis] % len(source)
+    made = shape[along : len(shape) - (len(source) - along - 1)]
+    if shape != (*source[:along], *made, *source[along + 1 :]) or dims.product(made) != picks.tensor.size:
+        return None
+    return op.Gather(m[x], picks.tensor.reshaped(tuple(map(int, map(dims.high, made)))), axis=m[axis])
+
+
+@rule(RESHAPING(once(P.Slice(x, ...).named(inner)), ...), stage=2)
+def squeezed_slice_to_gather(m: Match) -> Value | None:
+    """Squeeze(x[i:i+1]) is x[i]."""
+    if not (cut := only_cut(m[inner])) or cut.step != 1 or not isinstance(cut.start, int):
+        return None
+    # On an axis of unknown size, the Squeeze itself shows that the element is there.
+    one_at_most = cut.end == (cut.start + 1 or END) and m.root.op == "Squeeze"
+    picked = op.Gather(m[x], cut.start, axis=cut.axis) if one_at_most or len(cut.span or ()) == 1 else None
+    return picked if picked and picked.shape == m.root.shape else None
+
+
+@rule(P.Split(data, ...).output(None), stage=2, fuses=True)
+def squeezed_split_to_gathers(m: Match) -> Mapping[Value, Value] | None:
+    """A Split into single elements that are each squeezed is a Gather for each."""
+    along, pieces = axis_of(m.root), m.root.outputs
+    if m.root.index or any(not each.shape or each.shape[along] != 1 for each in pieces):
+        return None
+    found = {}
+    for index, piece in enumerate(pieces):
+        picked = op.Gather(m[data], index, axis=along)
+        for user in piece.consumers:
+            if user.op not in RESHAPING_OPS or user.operand(0) != piece or user.shape != picked.shape:
+                return None
+            found[user] = picked
+    return found
+
+
+@rule(siblings(P.Gather(data, indices, axis=axis), sharing=data), stage=1)
+def group_gathers(m: Match) -> Mapping[Value, Value] | None:
+    """Gathers of separate stretches of one axis, each reshaped afterwards, are the parts of one Split."""
+    by_axis: dict[int, dict[Value, range]] = defaultdict(dict)
+    for gather in (sibling.root for sibling in m.siblings):
+        cut, user = _cut_of(gather), gather.consumers[0] if gather.uses == 1 else None
+        reshapes = user and user.op in RESHAPING_OPS and user.operand(0) == gather
+        if user and reshapes and cut and isinstance(cut.size, int) and (span := cut.span) and span.step == 1:
+            by_axis[cut.axis][user] = span
+    for along, spans in by_axis.items():
+        found = {user: reshaped(part, user.shape) for user, part in (split_into(m[data], along, spans) or {}).items()}
+        if found and all(found.values()):
+            return found  # type: ignore[return-value]
+    return None
+
+
+@rule(P.Gather(P.Concat(parts, ...).named(inner), indices, axis=axis))
+def gather_of_concat(m: Match) -> Value | None:
+    """A Gather of elements that all come from one operand of a Concat reads that operand."""
+    along = axis_of(m[inner])
+    if not (rank := m[inner].rank) or m[axis] % rank != along or not (edges := edges_of(m[parts], along)):
+        return None
+    # Each index keeps counting from the same end, so only the sizes on that side need be known.
+    backwards, picks = max(m[indices], default=0) < 0, m.value(indices)
+    if not m[indices] or (not backwards and min(m[indices]) < 0):
+        return None
+    for part, (low, high) in zip(m[parts], pairwise(edges), strict=True):
+        shift = edges[-1] - high if backwards else -low
+        least, most = (low - high, -1) if backwards else (0, high - low - 1)
+        if not isinstance(shift, int):
+            continue
+        if dims.less_equal(least, min(m[indices]) + shift) and dims.less_equal(max(m[indices]) + shift, most):
+            return op.Gather(part, picks + shift, axis=along)
+    return None

@@ -1,0 +1,50 @@
+"""Arithmetic on sizes. Inference knows what each small integer tensor holds; these rules find a cheaper way to it."""
+
+from collections.abc import Mapping
+
+from fir.ir import INPUT
+from fir.ops import Value, op
+from fir.rewriting import Match, P, rule, value
+from rewrites.size_plans import Planner, graph_inputs, holds_sizes, picked, sizes_of
+
+x = value("x").such_that(lambda data: data.op != INPUT)
+result = value("result").such_that(holds_sizes)
+_FARTHEST = 24  # how many ancestors are looked at in one go
+_WORKS_ON_SIZES = P(
+    "Shape", "Size", "Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Expand", "Where",
+    "Cast", "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "ReduceProd",
+)  # fmt: skip
+
+
+@rule(P.Shape(x, ...).named(result), stage=1)
+def read_sizes_further_up(m: Match) -> Value | Mapping[Value, Value] | None:
+    """Sizes are read from a graph input, or else the earliest tensor, that has them. That frees x to be fused."""
+    sources = [*graph_inputs(m), *_ancestors(m[x])]
+    if whole := next(filter(None, (sizes_of(each, m.root.sizes or ()) for each in sources)), None):
+        return whole
+    picks = m.root.consumers
+    if not all(pick.op in ("Gather", "Slice") and holds_sizes(pick) for pick in picks):
+        return None
+    wanted = {size for pick in picks for size in pick.sizes or ()}
+    if not (source := next((each for each in sources if wanted.issubset(each.shape or ())), None)):
+        return None
+    shape = op.Shape(source)
+    return {pick: picked(shape, pick.sizes or (), pick.rank == 0) for pick in picks}
+
+
+def _ancestors(data: Value) -> list[Value]:
+    """Some of the tensors that `data` is computed from, the farthest first."""
+    found = [data]
+    for each in found:
+        if len(found) > _FARTHEST:
+            break
+        found += [new for new in each.operands[:3] if new and new.fact.size is None and new not in found]
+    return found[:0:-1]
+
+
+@rule(_WORKS_ON_SIZES(...).named(result), stage=2)
+def compute_sizes_cheaply(m: Match) -> Value | None:
+    """A tensor of sizes is put together from those that are at hand, whenever that takes fewer nodes."""
+    planner = Planner(m.root, graph_inputs(m))
+    plan = planner.cheapest(m.root.sizes or (), scalar=m.root.rank == 0)
+    return plan.value if plan and plan.cost < len(planner.doomed) else None
