@@ -1,0 +1,115 @@
+"""Finding feeds that a model accepts, by trying."""
+
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from fir.ir import DEFAULT, Graph, UsageError, unknown_name
+from fir.verify.pair import Runner
+from fir.verify.runtime import Data, Feed, RunError
+from fir.verify.sizes import Scheme, Sizes, SizeSpace, shape_of
+from fir.verify.values import FINITE_STYLES, STYLES, Inputs, Style
+
+_FEEDS, _FEEDS_IF_CHEAP = 7, 72
+_TRIES_PER_FEED = 4
+_MOST_SCHEMES = 150
+_MOST_ELEMENTS = 1 << 24  # in the dynamic inputs of one feed
+_SEARCH_STYLES: tuple[Style, ...] = ("normal", "positive", "zeros", "constant")
+
+
+class Trial(NamedTuple):
+    """A feed that the model accepted, and its outputs."""
+
+    feed: Feed
+    outputs: list[Data]
+    sizes: Sizes
+
+
+class Search:
+    """Iterating gives trials at several sizes and with several kinds of value. It is the same every time."""
+
+    def __init__(self, run: Runner, *, finite: bool = False) -> None:
+        self.run, self.styles = run, FINITE_STYLES if finite else STYLES
+        self.inputs, self.space = Inputs(run.graph), SizeSpace(run.graph)
+        self.random = np.random.default_rng(0)
+        self.refusal: str | None = None  # why the first feed that failed did
+
+    def __iter__(self) -> Iterator[Trial]:
+        graph, variations = self.run.graph, self.space.variations()
+        cheap = is_cheap(graph)
+        for scheme, style in self._openings(cheap):
+            if first := self._try(self.space.sizes(scheme, variations[0]), style):
+                yield first
+                wanted = (_FEEDS_IF_CHEAP if cheap else _FEEDS) if graph.inputs else 1
+                tries = (self._vary(scheme, variations, style, turn) for turn in range(1, wanted * _TRIES_PER_FEED))
+                yield from islice(filter(None, tries), wanted - 1)
+                return
+
+    def _openings(self, cheap: bool) -> Iterator[tuple[Scheme, Style]]:
+        schemes = list(islice(self.space.schemes(), _MOST_SCHEMES))
+        # Integers that stand for shapes or axes are hit only by luck, and luck takes many draws.
+        more = STYLES[:-1] * max(1, 60 // len(schemes)) if cheap else ()
+        return ((scheme, style) for style in (*_SEARCH_STYLES, *more) for scheme in schemes)
+
+    def _vary(self, scheme: Scheme, variations: list[list[int]], safe: Style, turn: int) -> Trial | None:
+        style, numbers, spread = self.styles[turn % len(self.styles)], variations[turn % len(variations)], 0
+        if turn >= 2 * len(variations):
+            numbers = self.random.choice([0, 1, 1, 2, 3, 3, 4, 6, 9], len(numbers)).tolist()
+            scheme, spread = scheme if turn % 2 else Scheme(scheme.unit), int(self.random.integers(8)) * (turn % 3 == 0)
+        sizes, usual = self.space.sizes(scheme, numbers, spread), self.space.sizes(scheme, variations[0])
+        override = turn % 2 == 1
+        return self._try(sizes, style, override) or self._try(sizes, safe) or self._try(usual, style, override)
+
+    def _try(self, sizes: Sizes, style: Style, override: bool = False) -> Trial | None:
+        facts = (self.run.graph.nodes[key].facts[0] for key in self.run.graph.inputs)
+        if sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None) > _MOST_ELEMENTS:
+            return None
+        if (feed := self.inputs.feed(sizes, style, self.random, override=override)) is None:
+            return None
+        try:
+            return Trial(feed, self.run(feed), sizes)
+        except RunError as error:
+            self.refusal = self.refusal or str(error)
+            return None
+
+
+def is_cheap(graph: Graph) -> bool:
+    """Whether a run takes about no time."""
+    elements = sum(fact.size or 0 for node in graph.nodes.values() for fact in node.facts)
+    return sum(graph.op_counts.values()) <= 200 and graph.weight_bytes + elements <= 1 << 20
+
+
+def read_feed(path: str | os.PathLike[str]) -> Feed:
+    """The arrays of an .npz file, by name."""
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return dict(arrays)
+    except OSError as error:
+        raise UsageError(f"cannot read the feed {path}: {error.strerror}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UsageError(f"the feed {path} is not an .npz file of plain arrays: {error}") from None
+
+
+def fitted(feed: Feed, graph: Graph) -> Feed:
+    """A user's feed, checked against the graph's inputs. An .npz file forgets sequences and types that numpy lacks."""
+    nodes = {graph.nodes[key].name: graph.nodes[key] for key in graph.inputs}
+    for name in feed:
+        if name not in nodes:
+            raise unknown_name("input", name, nodes)
+    for name, node in nodes.items():
+        if name not in feed and DEFAULT not in node.notes and node.facts[0].container != "optional":
+            raise UsageError(f"a feed has no value for the input {name!r}")
+
+    def restored(data: Data, name: str) -> Data:
+        fact = nodes[name].facts[0]
+        if isinstance(data, np.ndarray) and data.dtype.kind == "V" and data.itemsize == fact.dtype.numpy.itemsize:
+            return data.view(fact.dtype.numpy)
+        return list(data) if fact.container == "sequence" else data
+
+    return {name: restored(data, name) for name, data in feed.items()}

@@ -1,0 +1,203 @@
+"""Two graphs with the same interface, and the judgement of whether they agree on a feed."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from fir.formats import save
+from fir.ir import Array, Graph, ModelError, OutPort, UnsupportedError
+from fir.verify.closeness import difference, exact_difference, farther_than, is_float, peak, tolerance, unequal, widened
+from fir.verify.cutting import record
+from fir.verify.randomness import is_random
+from fir.verify.runtime import Data, Feed, RunError, Runnable, Session
+from fir.verify.shaking import shaken
+
+CANNOT_RUN = (RunError, UnsupportedError)
+
+_DEEP = 40  # beyond so many operations, one rounding error may show anywhere in a result
+_SHAKES, _DEEP_SHAKES = 24, 6
+_MARGIN = 8  # how many times the scatter that was seen still counts as rounding
+_LOOP_SECONDS = 20.0
+
+
+class Mismatch(NamedTuple):
+    """Where two models differ, with two graphs and a feed on which it shows."""
+
+    tensor: str | None  # the first that diverges; None if it is the interface, or the second model does not run
+    reason: str
+    before: Graph
+    after: Graph
+    feed: Feed
+
+    def __str__(self) -> str:
+        return self.reason if self.tensor is None else f"{self.tensor!r} is the first to diverge: {self.reason}"
+
+    def save(self, folder: Path) -> None:
+        """Writes `before.onnx`, `after.onnx` and `feed.npz`."""
+        arrays = {name: np.asarray(data) for name, data in self.feed.items() if data is not None}
+        arrays = {name: array.astype(str) if array.dtype == object else array for name, array in arrays.items()}
+        try:
+            folder.mkdir(exist_ok=True)
+            np.savez(folder / "feed.npz", allow_pickle=False, **arrays)
+        except OSError as error:
+            raise ModelError(f"cannot write {folder}: {error.strerror}") from None
+        save(self.before, folder / "before.onnx")
+        save(self.after, folder / "after.onnx")
+
+
+class Runner:
+    """Runs a graph so that a feed always gives the same result. `source` is the same model as the user gave it."""
+
+    def __init__(self, graph: Graph, source: Runnable | None = None) -> None:
+        self.graph, self.is_random = graph, is_random(graph)
+        self._source = graph if source is None or self.is_random else source
+        self._session: Session | None = None
+
+    def load(self) -> Session:
+        self._session = self._session or Session(self._source)
+        return self._session
+
+    def __call__(self, feed: Feed) -> list[Data]:
+        session = self.load()
+        if self.is_random:  # a session's generators go on from where they were
+            self._session = None
+        return session.run(feed, seconds=_LOOP_SECONDS if "Loop" in self.graph.op_counts else None)
+
+
+class Pair:
+    """With `exact`, every bit must agree. With `finite`, an element that is not finite in the first may be anything."""
+
+    def __init__(self, before: Runner, after: Runner, *, exact: bool = False, finite: bool = False) -> None:
+        self.before, self.after, self.exact, self.finite = before, after, exact, finite
+        self.is_deep = sum(before.graph.op_counts.values()) > _DEEP
+        self.largest_gap = 0.0  # of those put down to rounding, relative to the output's peak
+
+    def mismatch(self, feed: Feed, want: list[Data]) -> Mismatch | None:
+        """How the second graph's outputs differ from `want`, which the first gave, by more than rounding."""
+        try:
+            found = self._difference(feed, want, self.after(feed))
+        except CANNOT_RUN as error:
+            found = None, f"the second model fails where the first runs: {error}"
+        if found is None or _copies_another_size(self.before.graph, feed):
+            return None
+        return Mismatch(*found, self.before.graph, self.after.graph, feed)
+
+    def _difference(self, feed: Feed, want: list[Data], got: list[Data]) -> tuple[str | None, str] | None:
+        outputs = map(_Output, self.before.graph.output_names, want, got)
+        differing = [each for each in outputs if exact_difference(each.want, each.got)]
+        if differing and self.exact:
+            return differing[0].name, str(exact_difference(differing[0].want, differing[0].got))
+        open_ = [each for each in differing if each.unexplained(self.is_deep, self.finite)]
+        for result in self._shaken_runs(feed) if open_ else ():
+            for each in open_:
+                each.observe(result[each.name], self.is_deep)
+            if not (open_ := [each for each in open_ if each.unexplained(self.is_deep, self.finite)]):
+                break
+        if open_:
+            return open_[0].name, str(open_[0].unexplained(self.is_deep, self.finite))
+        self.largest_gap = max([self.largest_gap, *(each.gap() for each in differing)])
+        return None
+
+    def _shaken_runs(self, feed: Feed) -> Iterator[dict[str, Data]]:
+        graph = self.before.graph
+        for attempt in range(_DEEP_SHAKES if self.is_deep else _SHAKES):
+            with suppress(*CANNOT_RUN):
+                session = Session(shaken(graph, attempt)) if self.before.is_random else self._shaken
+                yield dict(zip(graph.output_names, session.run(feed, seconds=_LOOP_SECONDS * 10), strict=True))
+
+    @cached_property
+    def _shaken(self) -> Session:
+        return Session(shaken(self.before.graph))
+
+
+class _Output:
+    """One output of both graphs, and how far it has been seen to scatter in the first."""
+
+    def __init__(self, name: str, want: Data, got: Data) -> None:
+        self.name, self.want, self.got = name, want, got
+        self.scatter: list[Array] = [np.zeros((), np.float32)] * len(_arrays(want))
+        self.may_change_shape = False
+
+    def observe(self, shaken: Data, is_deep: bool) -> None:
+        if not _is_shaped_like(self.want, shaken):  # a rounded number decides a size
+            self.may_change_shape |= is_deep and not _is_shaped_like(self.want, self.got)
+            return
+        for index, (a, b) in enumerate(zip(_arrays(self.want), _arrays(shaken), strict=True)):
+            moved = _distance(a, b)
+            if is_deep:
+                moved = np.where(np.isfinite(moved), moved.max(initial=0, where=np.isfinite(moved)), moved)
+            self.scatter[index] = np.maximum(self.scatter[index], moved)
+
+    def unexplained(self, is_deep: bool, finite: bool) -> str | None:
+        scatters = iter(self.scatter)
+
+        def wrong(a: Array, b: Array) -> Array:
+            scatter = next(scatters)
+            if not is_float(a) and a.dtype.kind != "c":
+                return np.asarray(unequal(a, b) & (scatter == 0))
+            sizes = np.abs(widened(a))
+            allowed = tolerance(a.real.dtype) * (sizes + (peak(a) if is_deep else _typical(sizes))) + _MARGIN * scatter
+            # Whether an overflow ends as an infinity or a NaN depends on the order of a sum.
+            excused = np.isinf(scatter) | (~np.isfinite(a) & (finite | (~np.isfinite(b) & (np.isnan(a) | np.isnan(b)))))
+            return np.asarray(farther_than(a, b, allowed + float(ml_dtypes.finfo(a.dtype).tiny)) & ~excused)
+
+        return None if self.may_change_shape else difference(self.want, self.got, wrong)
+
+    def gap(self) -> float:
+        if self.may_change_shape:
+            return 1.0
+        pairs = zip(_arrays(self.want), _arrays(self.got), strict=True)
+        return max(peak(_distance(a, b)) / (peak(a) or 1.0 if is_float(a) else 1.0) for a, b in pairs)
+
+
+def _arrays(data: Data) -> list[Array]:
+    if isinstance(data, list | dict):
+        return [each for item in (data.values() if isinstance(data, dict) else data) for each in _arrays(item)]
+    return [] if data is None else [np.asarray(data)]
+
+
+def _is_shaped_like(a: Data, b: Data) -> bool:
+    return difference(a, b, lambda *_: np.asarray(False)) is None
+
+
+def _distance(a: Array, b: Array) -> Array:
+    """Per element: infinite if just one of two floats is finite, and 1 for other elements that differ."""
+    if not is_float(a) and a.dtype.kind != "c":
+        return unequal(a, b).astype(np.float32)
+    with np.errstate(all="ignore"):
+        return np.where(unequal(a, b), np.nan_to_num(np.abs(widened(a) - widened(b)), nan=np.inf, posinf=np.inf), 0)
+
+
+def _typical(sizes: Array) -> float:
+    """The median magnitude. Unlike the peak, a few huge elements, as in a mask, do not let it hide the rest."""
+    sample = sizes.ravel()[:: sizes.size // 4096 | 1]
+    sample = np.sort(sample[np.isfinite(sample) & (sample > 0)])
+    return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0.0
+
+
+def _copies_another_size(graph: Graph, feed: Feed) -> bool:
+    """Whether a computed size of 0 made a Reshape copy a different one. No exporter means that; nothing is promised."""
+    reshapes = {
+        OutPort(key): target
+        for key, node in graph.operations()
+        if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.operand(1))
+        if graph.value(target) is None
+    }
+    if not reshapes or not any(each.size == 0 or not is_float(each) for each in _arrays(list(feed.values()))):
+        return False
+    try:
+        values = record(graph, [*reshapes, *reshapes.values()])(feed)
+    except CANNOT_RUN:
+        return False
+    return any(
+        asked == 0 != size and written != 0
+        for result, target in reshapes.items()
+        for asked, size, written in zip(
+            values[target], values[result].shape, graph.fact(target).contents or [None] * 64, strict=False
+        )
+    )
