@@ -10,6 +10,7 @@ from typing import NoReturn
 
 COMMANDS = {
     "optimize": "optimize a model and save it as ONNX",
+    "verify": "tell whether two models compute the same",
     "passes": "list the passes and rules in the order in which they run",
 }
 

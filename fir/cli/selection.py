@@ -13,10 +13,19 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument(
         "--skip", nargs="+", action="extend", default=[], metavar="NAME", help="leave out these passes or families"
     )
+    group.add_argument(
+        "--plugin", nargs="+", action="extend", default=[], metavar="MODULE_OR_FILE", help="add the rules defined there"
+    )
 
 
 def pipeline(args: Namespace) -> Pipeline:
     chosen = rewrites.PIPELINE
+    if args.plugin:
+        from fir.cli import plugins
+
+        # A plugin may import one of fir's own rules, to build on it.
+        found = dict.fromkeys(each for source in args.plugin for each in plugins.passes(source))
+        chosen = chosen.adding(*(each for each in found if each not in chosen.passes))
     if args.only:
         chosen = chosen.only(*args.only)
     if args.skip:

@@ -11,11 +11,11 @@ MOVES = frozenset({
 _MIXES = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", "MatMulInteger", "ConvInteger"})
 # From which operand on an operator's operands say how large its result is.
 _FIRST_SIZE_OPERAND = {
-    **dict.fromkeys(("Range", "ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow", "MelWeightMatrix"), 0),
+    **dict.fromkeys(("Range", "ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"), 0),
     **dict.fromkeys(("Reshape", "Expand", "Tile", "Slice", "Split", "SplitToSequence", "Squeeze", "Unsqueeze"), 1),
     **dict.fromkeys(("Resize", "Upsample", "Pad", "OneHot", "TopK", "DFT", "STFT", "CenterCropPad"), 1),
     **dict.fromkeys(("AffineGrid", "Col2Im"), 1),
-    "MaxUnpool": 2,
+    "MelWeightMatrix": 0, "MaxUnpool": 2,
 }  # fmt: skip
 
 

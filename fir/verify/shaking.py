@@ -14,8 +14,8 @@ _LARGE = 1 << 16  # a weight is left alone; shaking what it is multiplied with h
 
 NEVER_ROUND = MOVES | {
     "Abs", "Neg", "Sign", "Relu", "Floor", "Ceil", "Round", "Cast", "CastLike", "Where", "Pad", "Range",
-    "ConstantOfShape", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf", "Not", "And", "Or",
-    "Xor", "NonZero", "Compress", "Trilu", "OneHot",
+    "ConstantOfShape", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf", "Not", "And",
+    "Or", "Xor", "NonZero", "Compress", "Trilu", "OneHot",
 }  # fmt: skip
 _UNSHAKEN = NEVER_ROUND | {
     "Min", "Max", "Clip", "ReduceMin", "ReduceMax", "MaxPool", "GlobalMaxPool", "ArgMin", "ArgMax", "Hardmax", "TopK",

@@ -53,7 +53,7 @@ class SizeSpace:
                 )
             yield Scheme(unit, ((0, (), 2 * unit), *((i, (0,), 0) for i in every[1:])))
         yield from (Scheme(1, ((i, (j,), more),)) for more in (0, 1) for i, j in permutations(some, 2))
-        for size in (1, *self.mentioned) if every else ():
+        for size in (1, *self.mentioned, 0) if every else ():
             yield from (Scheme(1, ((i, (), size),)) for i in some)
             yield Scheme(1, tuple((i, (), size) for i in every))
 
