@@ -7,7 +7,14 @@ from fir.ir import Graph
 from fir.rewriting import Rule, graph_pass, passes_in, rewrite
 
 # The modules of this package whose rules make up `lower_tensorflow`, in order of priority.
-LOWERINGS: tuple[str, ...] = ("elementwise",)
+LOWERINGS: tuple[str, ...] = (
+    "elementwise",
+    "shapes",
+    "indexing",
+    "reductions",
+    "convolutions",
+    "images",
+)
 
 
 def is_tensorflow(graph: Graph) -> bool:

@@ -8,8 +8,8 @@ from fir.ops import Value, call
 from fir.rewriting import Match, P, Rule, attribute, explain, many, others, rule
 from fir.rewriting.patterns import Op
 from rewrites.cleanup import remove_dead_code
+from rewrites.tensorflow.lowering import PREFIX
 
-PREFIX = f"{DOMAIN}::"
 _VARIABLES = frozenset(PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder"))
 _NAMES_SHOWN = 3
 
