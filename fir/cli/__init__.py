@@ -12,6 +12,7 @@ COMMANDS = {
     "optimize": "optimize a model and save it as ONNX",
     "verify": "tell whether two models compute the same",
     "passes": "list the passes and rules in the order in which they run",
+    "check": "test every rule of a module on generated graphs",
 }
 
 

@@ -1,0 +1,65 @@
+"""The feeds for which nothing is promised. They are looked for only once results differ, since that takes more runs."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from fir.ir import CONSTANT, DType, Fact, Graph, Node, OutPort, Tensor
+from fir.testing.feeds import Feed
+from fir.testing.running import all_values
+from fir.verify.closeness import is_float
+from fir.verify.runtime import Data
+
+
+def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
+    """Why a rewrite need not keep what this graph computes from this feed, if there is a reason."""
+    (values,) = all_values(graph, [feed])
+    for key, node in graph.operations():
+        operands = [values.get(port) if port else None for port in node.inputs]
+        result = values.get(OutPort(key))
+        if result is None or any(port and port not in values for port in node.inputs):
+            continue
+        if reason := _invalid(graph, node, operands) or _undefined(graph, node, operands, result):
+            return f"{node.describe()}: {reason}"
+        if (not exact or node.facts[0].dtype is DType.FLOAT16) and not _all_finite([result]):
+            return f"{node.describe()}: its result is not finite"
+    return None if exact or _all_finite(feed.values()) else "the feed is not finite"
+
+
+def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
+    """Whether reassociating numbers of extreme size made an intermediate overflow. A weight never may."""
+    (old,), (new,) = all_values(before, [feed]), all_values(after, [feed])
+    weights = [data for port, data in new.items() if after.nodes[port.node].op == CONSTANT]
+    return any(map(_is_extreme, old.values())) and _all_finite(weights) and not _all_finite(new.values())
+
+
+def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:
+    """ONNX Runtime runs some nodes that the specification forbids, above all on empty tensors."""
+    if any(type(each) is Graph for each in node.attrs.values()):
+        return ""
+    facts = [None if each is None else Fact.of(Tensor.of(each)) for each in operands]
+    return graph.header.semantics.infer(node.op, node.attrs, facts, len(node.facts), graph.header)[0].fault
+
+
+def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> str | None:
+    if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.inputs[1]):
+        copies = any(asked == 0 != size for asked, size in zip(operands[1], result.shape, strict=False))
+        known = graph.fact(target).contents or [None] * result.ndim
+        if copies and any(asked == 0 != stated for asked, stated in zip(operands[1], known, strict=False)):
+            return "a computed size of 0 copies another size"
+    if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
+        limits, whole = np.iinfo(result.dtype), np.trunc(operands[0].astype(np.float64))
+        if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
+            return "a number is out of the integer's range"
+    return None
+
+
+def _all_finite(values: Iterable[Data]) -> bool:
+    return all(np.isfinite(each).all() for each in values if is_float(each))
+
+
+def _is_extreme(data: Data) -> bool:
+    if not is_float(data) or not DType.of(data.dtype).is_native:
+        return False
+    sizes, limit = np.abs(data[data != 0]), float(np.finfo(data.dtype).max) ** 0.25
+    return bool(((sizes > limit) | (sizes < 1 / limit)).any())
