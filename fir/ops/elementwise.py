@@ -66,6 +66,8 @@ def _extreme(choose: Callable[[Array, Array], Array]) -> Callable[..., Any]:
 
 
 def _truncated(a: Dim, b: Dim) -> Dim | None:
+    if isinstance(b, int) and -b < dims.low(a) < 0:  # as in (n - 1) / 2: what lies just below 0 gives 0
+        a = dims.maximum(a, 0)
     return dims.floordiv(a, b) if b != 0 and dims.less_equal(0, a) and dims.less_equal(0, b) else dims.quotient(a, b)
 
 
