@@ -9,7 +9,9 @@ x, y, target, inner = value("x"), value("y"), value("target"), value("inner")
 operands, attrs = many("operands"), others("attrs")
 _REPEATING = P("Expand", "ConstantOfShape")
 # Each gives the same bits whether an operand is broadcast or not. Pow, Min and Max take other paths in ONNX Runtime.
-_BINARY = ("Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+BROADCASTING = (
+    "Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual",
+)  # fmt: skip
 _UNARY = ("Cast", "Not", "Neg", "Abs")
 
 
@@ -70,8 +72,8 @@ def merge_expands(m: Match) -> Value | None:
 _repeats = _REPEATING(...)
 _repeats_or_its_image = either(_repeats, P(*_UNARY)(_repeats, ...))
 _USES_REPEATS = either(
-    P(*_BINARY, "MatMul")(_repeats_or_its_image, y),
-    P(*_BINARY, "MatMul")(y, _repeats_or_its_image),
+    P(*BROADCASTING, "MatMul")(_repeats_or_its_image, y),
+    P(*BROADCASTING, "MatMul")(y, _repeats_or_its_image),
     P.Where(_repeats_or_its_image, x, y),
     P.Where(x, _repeats_or_its_image, y),
     P.Where(x, y, _repeats_or_its_image),

@@ -19,6 +19,7 @@ from rewrites import (
     slices,
     tensorflow,
     transposes,
+    unit_axes,
 )
 
 FAMILIES = (
@@ -34,6 +35,7 @@ FAMILIES = (
     sequences,
     sizes,
     batch_axes,
+    unit_axes,
     casts,
     arithmetic,
     transposes,

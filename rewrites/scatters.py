@@ -24,8 +24,9 @@ def scatter_to_concat(m: Match) -> Value | None:
     partial = [axis for axis, size in enumerate(shape) if (corner[axis], lengths[axis]) != (0, size)]
     if not partial:
         return m[updates]
-    # Constant indices cost no nodes, so then the Slices would be a loss.
-    if len(partial) > 1 or m[indices].tensor is not None:
+    # Constant indices cost no nodes. The Slices must then be paid for by the Transposes or the Concat that they undo.
+    pays = m[indices].tensor is None or m[x].op == "Concat" or m[x].op == m[updates].op == "Transpose"
+    if len(partial) > 1 or not pays:
         return None
     axis = partial[0]
     size, start, stop = shape[axis], corner[axis], corner[axis] + lengths[axis]

@@ -1,6 +1,5 @@
 """Sequences and optionals whose items are known become plain tensors."""
 
-
 from fir.ops import Operand, Value, op
 from fir.rewriting import Match, P, attribute, ints, many, optional, rule, scalar, value
 from rewrites.concats import joined

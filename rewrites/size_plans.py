@@ -11,6 +11,7 @@ from fir.rewriting import Match
 
 _MOST_NODES = 96  # bounds every search, so that a plan takes the same time in a graph of any size
 _PARTIAL_SHAPE_SINCE = 15
+_ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 
 
 def graph_inputs(m: Match) -> list[Value]:
@@ -118,8 +119,12 @@ class Planner:
 
     def _computed(self, size: Dim, scalar: bool) -> Iterator[Plan]:
         """From the same size at the other rank, or by one operation on sizes that are at hand."""
-        if scalar is False and (other := self.at_hand.get(((size,), True))):
+        if not scalar and (other := self.at_hand.get(((size,), True))):
             yield _step(op.Unsqueeze(other.value, [0]), other)
+            if other.value.op in _ARITHMETIC and other.nodes:  # do it on vectors from the start
+                operands = [self.cheapest(each.sizes) for each in other.value.operands if each and each.sizes]
+                if len(plans := list(filter(None, operands))) == 2:
+                    yield _step(op(other.value.op)(*(plan.value for plan in plans)), *plans)
         if dims.is_data(size):
             return
         for (held, is_scalar), a in self.at_hand.items():
@@ -160,20 +165,21 @@ def _needed_only_by(root: Value) -> dict[Value, None]:
 def _sizes_around(root: Value, starts: Sequence[Value]) -> list[Value]:
     """Tensors of sizes that are linked to these values, and do not depend on the root."""
     found = [each for each in dict.fromkeys(starts) if holds_sizes(each)]
-    found += (each for data in starts if data.fact.size is None for each in _users(data) if each.op == "Shape")
+    found += (each for data in starts if data.fact.size is None for each in users(data) if each.op == "Shape")
     seen = {root, *found}
     for each in found:
         if len(found) < _MOST_NODES:
-            new = [n for n in dict.fromkeys((*each.operands, *_users(each))) if n and n not in seen and holds_sizes(n)]
+            new = [n for n in dict.fromkeys((*each.operands, *users(each))) if n and n not in seen and holds_sizes(n)]
             seen.update(new)
             found += new
     below = [root]
     for each in below:
-        below += [user for user in _users(each) if user in seen and user not in below]
+        below += [user for user in users(each) if user in seen and user not in below]
     return [each for each in dict.fromkeys(found) if each not in below and holds_sizes(each)]
 
 
-def _users(value: Value) -> tuple[Value, ...]:
+def users(value: Value) -> tuple[Value, ...]:
+    """The consumers of a value, unless they are too many to look at."""
     return value.consumers if value.uses <= _MOST_NODES else ()
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 
 from fir.ir import INPUT
-from fir.ops import Value, op
+from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, rule, value
-from rewrites.size_plans import Planner, graph_inputs, holds_sizes, picked, sizes_of
+from rewrites.size_plans import Planner, graph_inputs, holds_sizes, picked, sizes_of, users
 
 x = value("x").such_that(lambda data: data.op != INPUT)
 result = value("result").such_that(holds_sizes)
-_FARTHEST = 24  # how many ancestors are looked at in one go
+_FARTHEST = 48  # how many ancestors are looked at in one go
 _WORKS_ON_SIZES = P(
     "Shape", "Size", "Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Expand", "Where",
     "Cast", "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "ReduceProd",
@@ -18,8 +18,10 @@ _WORKS_ON_SIZES = P(
 
 @rule(P.Shape(x, ...).named(result), stage=1)
 def read_sizes_further_up(m: Match) -> Value | Mapping[Value, Value] | None:
-    """Sizes are read from a graph input, or else the earliest tensor, that has them. That frees x to be fused."""
-    sources = [*graph_inputs(m), *_ancestors(m[x])]
+    """Sizes are read from a graph input or an earlier tensor that has them, which frees x to be fused."""
+    # A new reader could keep another tensor from being fused, unless that is only moved or has such a reader already.
+    source = m[x].operand(0) if STANDARD[m[x].op].moves == 1 or m[x].op == "Cast" else None
+    sources = [*graph_inputs(m), *filter(_is_measured, _ancestors(m[x])), *filter(None, [source])]
     if whole := next(filter(None, (sizes_of(each, m.root.sizes or ()) for each in sources)), None):
         return whole
     picks = m.root.consumers
@@ -32,13 +34,18 @@ def read_sizes_further_up(m: Match) -> Value | Mapping[Value, Value] | None:
     return {pick: picked(shape, pick.sizes or (), pick.rank == 0) for pick in picks}
 
 
+def _is_measured(data: Value) -> bool:
+    return data.uses > 1 and any(each.op == "Shape" for each in users(data))
+
+
 def _ancestors(data: Value) -> list[Value]:
     """Some of the tensors that `data` is computed from, the farthest first."""
-    found = [data]
+    found, seen = [data], {data}
     for each in found:
-        if len(found) > _FARTHEST:
-            break
-        found += [new for new in each.operands[:3] if new and new.fact.size is None and new not in found]
+        for operand in each.operands[:3] if len(found) < _FARTHEST else ():
+            if operand and operand not in seen and operand.fact.size is None:
+                seen.add(operand)
+                found.append(operand)
     return found[:0:-1]
 
 
