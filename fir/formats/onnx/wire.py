@@ -2,8 +2,8 @@
 
 import os
 import struct
-from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 from fir.formats.storage import Piece, size_of
 from fir.ir import ModelError, Tensor
@@ -14,15 +14,26 @@ LARGE = 4096  # bytes: a smaller payload costs less to copy than to step over
 DEEPEST_NESTING = 30  # bodies within bodies; protobuf's own parser stops a little later
 
 RAW_DATA, FLOAT_DATA, DOUBLE_DATA = 9, 4, 10
-_PAYLOADS = (RAW_DATA, FLOAT_DATA, DOUBLE_DATA)
-_NESTED = {
-    "model": {7: "graph"},
-    "graph": {1: "node", 5: "tensor"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph"},
-}
 _WINDOW = 1 << 14
 _TOKEN = struct.Struct("<16sBQQ")
+
+
+class Schema(NamedTuple):
+    """Where a format keeps its tensors."""
+
+    nested: Mapping[str, Mapping[int, str]]  # for each message, the fields that lead from "model" to "tensor"
+    payloads: tuple[int, ...]  # a tensor's fields that hold raw elements; a token goes in the first
+
+
+_ONNX = Schema(
+    {
+        "model": {7: "graph"},
+        "graph": {1: "node", 5: "tensor"},
+        "node": {5: "attribute"},
+        "attribute": {5: "tensor", 6: "graph"},
+    },
+    (RAW_DATA, FLOAT_DATA, DOUBLE_DATA),
+)
 
 
 class Tokens:
@@ -38,10 +49,16 @@ class Tokens:
         return _TOKEN.unpack(data)[1:] if len(data) == _TOKEN.size and data.startswith(self.mark) else None
 
 
-def strip_payloads(read: Read, size: int, tokens: Tokens) -> bytes:
+def strip_payloads(read: Read, size: int, tokens: Tokens, schema: Schema = _ONNX) -> bytes:
     """A serialized model in which each large payload is a token for its field, offset and length."""
     pieces = _rewrite(
-        read, 0, size, "model", lambda start, end: end - start >= LARGE, lambda f, a, b: tokens.make(f, a, b - a)
+        read,
+        0,
+        size,
+        "model",
+        lambda start, end: end - start >= LARGE,
+        lambda f, a, b: tokens.make(f, a, b - a),
+        schema,
     )
     return b"".join(pieces)  # type: ignore[arg-type]
 
@@ -67,6 +84,7 @@ def _rewrite(
     message: str,
     wanted: Callable[[int, int], bool],
     swap: Callable[[int, int, int], Piece],
+    schema: Schema = _ONNX,
     depth: int = 0,
 ) -> list[Piece]:
     if depth > 3 * DEEPEST_NESTING + 4:
@@ -74,18 +92,18 @@ def _rewrite(
     fields = _fields(read, start, end)
     if message == "tensor":
         # A payload that comes in several parts, or twice, is for the real parser to sort out.
-        payloads = [field for field in fields if field[0] in _PAYLOADS]
+        payloads = [field for field in fields if field[0] in schema.payloads]
         fields = iter(payloads if len(payloads) == 1 and payloads[0][2] > payloads[0][1] else [])
-    nested, copied = _NESTED.get(message), start
+    nested, copied = schema.nested.get(message), start
     pieces: list[Piece] = []
     for number, head, first, last in fields:
         if first > head and (nested is None or number in nested) and wanted(first, last):
             inner = (
-                _rewrite(read, first, last, nested[number], wanted, swap, depth + 1)
+                _rewrite(read, first, last, nested[number], wanted, swap, schema, depth + 1)
                 if nested
                 else [swap(number, first, last)]
             )
-            tag = _varint((number if nested else RAW_DATA) << 3 | 2)
+            tag = _varint((number if nested else schema.payloads[0]) << 3 | 2)
             pieces += [read(copied, head - copied) + tag + _varint(sum(map(size_of, inner))), *inner]
             copied = last
     return [*pieces, read(copied, end - copied)]
