@@ -166,7 +166,7 @@ def lower_mirror_pad(x: Value, paddings: Value, *, mode: str) -> Value:
     """MirrorPad is a reflecting Pad. A symmetric one repeats the edge, so it is a Concat of reversed Slices."""
     if mode == "REFLECT":
         return op.Pad(x, _onnx_pads(paddings), mode="reflect")
-    widths = elements_of(paddings, "paddings")
+    widths = elements_of(op.Reshape(paddings, (2 * x.rank,)) if x.rank else paddings, "paddings")
     if all(width in (0, 1) for width in widths):
         return op.Pad(x, _onnx_pads(paddings), mode="edge")
     for axis, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):

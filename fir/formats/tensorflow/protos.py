@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from tensorboard.compat.proto import types_pb2
 
+from fir.formats.onnx import wire
+from fir.formats.storage import SourceFile, Stored
 from fir.ir import Array, Attrs, DType, ModelError, Tensor, UsageError
 from fir.ir.tensor import InMemory, Strings
 
@@ -30,6 +32,17 @@ _LISTED_IN = {
     DType.COMPLEX128: ("dcomplex_val", np.float64),
 }
 _MOST_ELEMENTS = 1 << 31
+_SCHEMA = wire.Schema(
+    {
+        "model": {1: "node", 2: "library"},
+        "library": {1: "function"},
+        "function": {3: "node"},
+        "node": {5: "entry"},
+        "entry": {2: "attribute"},
+        "attribute": {8: "tensor"},
+    },
+    payloads=(4,),
+)
 
 
 def dtype_of(number: int) -> DType:
@@ -42,18 +55,29 @@ def shape_of(proto: Any) -> tuple[int, ...] | None:
     return None if proto.unknown_rank else tuple([max(-1, dim.size) for dim in proto.dim])
 
 
-def tensor_of(proto: Any) -> Tensor | None:
-    """The tensor, or None if fir has no such element type."""
+def without_weights(file: SourceFile, tokens: wire.Tokens) -> bytes:
+    """A binary GraphDef with a token in place of each large tensor's bytes."""
+    return wire.strip_payloads(file.read, file.size, tokens, _SCHEMA)
+
+
+def tensor_of(proto: Any, file: SourceFile, tokens: wire.Tokens) -> Tensor | None:
+    """The tensor, or None if fir has no such element type. A large one stays in the file."""
     dtype, shape = dtype_of(proto.dtype), shape_of(proto.tensor_shape)
-    if dtype is not DType.STRING and dtype.bits < 8:
+    content = proto.tensor_content
+    if dtype.bits < 8 and (content or dtype is not DType.STRING):
         return None
     if shape is None or -1 in shape or math.prod(filter(None, shape)) > _MOST_ELEMENTS:
         raise ModelError("its tensor has an impossible shape")
+    if token := tokens.parse(content):
+        _, offset, length = token
+        if length != (tensor := Stored(dtype, shape, file, offset)).nbytes:
+            raise ModelError(f"its {length} bytes do not fit {dtype}{list(shape)}")
+        return tensor
     try:
         if dtype is DType.STRING:
             items = tuple(proto.string_val) or (b"",)
             return Strings(shape, (items + items[-1:] * (math.prod(shape) - len(items)))[: math.prod(shape)])
-        return InMemory(dtype, shape, content) if (content := proto.tensor_content) else _listed(proto, dtype, shape)
+        return InMemory(dtype, shape, content) if content else _listed(proto, dtype, shape)
     except (UsageError, ValueError) as error:
         raise ModelError(f"its data does not fit its shape: {error}") from None
 

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from google.protobuf import message, text_format
 from tensorboard.compat.proto.graph_pb2 import GraphDef
 
-from fir.formats.onnx.wire import DEEPEST_NESTING
+from fir.formats.onnx.wire import DEEPEST_NESTING, Tokens
 from fir.formats.storage import SourceFile
 from fir.formats.tensorflow import CONTROL, DOMAIN
-from fir.formats.tensorflow.protos import RESOURCE, dtype_of, shape_of, tensor_of
+from fir.formats.tensorflow.protos import RESOURCE, dtype_of, shape_of, tensor_of, without_weights
 from fir.formats.tensorflow.signatures import output_layout
 from fir.ir import DEFAULT, EMPTY, Attrs, DType, Fact, Graph, Header, InPort, ModelError, OutPort, Tensor
 from fir.ops import Operators
@@ -28,21 +29,20 @@ _SOURCES = frozenset({"Const", "Placeholder", "PlaceholderV2", "PlaceholderWithD
 
 
 def read_file(file: SourceFile, operators: Operators) -> Graph:
-    data = file.read(0, file.size)
+    tokens = Tokens()
     try:
         if file.path.suffix == ".pbtxt":
-            graph_def = text_format.Parse(data.decode("utf-8-sig"), GraphDef())
+            graph_def = text_format.Parse(file.read(0, file.size).decode("utf-8-sig"), GraphDef())
         else:
-            graph_def = GraphDef.FromString(data)
+            graph_def = GraphDef.FromString(without_weights(file, tokens))
     except (message.DecodeError, text_format.ParseError, UnicodeDecodeError, RecursionError) as error:
         raise ModelError(f"it is not a valid GraphDef: {str(error)[:200]}") from None
-    return read_graph(graph_def, operators)
-
-
-def read_graph(graph_def: Any, operators: Operators) -> Graph:
     if not graph_def.node:
         raise ModelError("it has no nodes")
-    scope = Scope(Library(graph_def), Header(operators, Attrs({"": OPSET, DOMAIN: 1})))
+    scope = Scope(
+        Library(graph_def, partial(tensor_of, file=file, tokens=tokens)),
+        Header(operators, Attrs({"": OPSET, DOMAIN: 1})),
+    )
     scope.read_nodes(graph_def.node)
     for port in scope.ends():
         scope.draft.add_output(scope.draft.node(port).label(port.index), port)
@@ -65,9 +65,10 @@ class Reference(NamedTuple):
 
 
 class Library:
-    """A GraphDef's functions, each read once for each depth at which it is called."""
+    """What all scopes of a GraphDef share. A function is read once for each depth at which it is called."""
 
-    def __init__(self, graph_def: Any) -> None:
+    def __init__(self, graph_def: Any, tensor: Callable[[Any], Tensor | None]) -> None:
+        self.tensor = tensor
         self.functions = {function.signature.name: function for function in graph_def.library.function}
         self.has_scalars = not 0 < graph_def.versions.producer <= _LAST_PRODUCER_WITHOUT_SCALARS
         self._bodies: dict[tuple[str, int, Attrs], Graph] = {}
@@ -233,7 +234,7 @@ class Scope:
             case "shape":
                 return shape_of(value)
             case "tensor":
-                return tensor_of(value)
+                return self.library.tensor(value)
             case "func":
                 return self.library.body(value.name, self.draft.header, self._attributes(value.attr))
             case "placeholder":
