@@ -1,28 +1,47 @@
 """Every pass and rule, and the default pipeline. Each is a pure function from a graph to a graph."""
 
+from collections.abc import Iterable
+
 from fir import Graph
 from fir.rewriting import Observer
 from rewrites.interface import blocking_defaults, cut, freeze, freeze_defaults, set_dims, set_input_shapes
+from rewrites.linear import collapse_linear_chain
+from rewrites.marks import fusing_marks, mark_fusable, mark_not_fusable, not_fusing
 from rewrites.pipeline import PIPELINE
+from rewrites.reductions import normalize_reduce_axes
 from rewrites.reshapes import make_reshape_constant
 from rewrites.slices import canonicalize_slices, erase_useless_slices, group_slices
+from rewrites.weights import fold_linear_backward, fold_linear_forward, fuse_linear
 
 __all__ = [
     "PIPELINE",
     "blocking_defaults",
     "canonicalize_slices",
+    "collapse_linear_chain",
     "cut",
     "erase_useless_slices",
+    "fold_linear_backward",
+    "fold_linear_forward",
     "freeze",
     "freeze_defaults",
+    "fuse_linear",
+    "fusing_marks",
     "group_slices",
     "make_reshape_constant",
+    "mark_fusable",
+    "mark_not_fusable",
+    "normalize_reduce_axes",
     "optimize",
     "set_dims",
     "set_input_shapes",
 ]
 
 
-def optimize(graph: Graph, *, exact: bool = False, observer: Observer | None = None) -> Graph:
-    """Runs the default pipeline. With `exact`, no rule reassociates float arithmetic."""
-    return (PIPELINE.exact() if exact else PIPELINE)(graph, observer)
+def optimize(
+    graph: Graph, *, exact: bool = False, no_fuse: str | Iterable[str] = (), observer: Observer | None = None
+) -> Graph:
+    """Runs the default pipeline. With `exact`, no rule reassociates float arithmetic.
+
+    No node is fused in whose name one of the regular expressions `no_fuse` is found.
+    """
+    return not_fusing(PIPELINE.exact() if exact else PIPELINE, no_fuse)(graph, observer)

@@ -2,13 +2,13 @@
 
 from fir.ir import DType, Tensor
 from fir.ops import Operand, Value, op
-from fir.rewriting import Match, P, many, others, rule, value
-from rewrites.operands import fits_into, is_all, is_inference_dropout
+from fir.rewriting import Match, P, either, many, once, others, rule, value
+from rewrites.operands import fits_into, is_all, is_inference_dropout, uniform
 
-x = value("x")
+x, y, inner, k = value("x"), value("y"), value("inner"), uniform("k")
 rest, attrs = many("rest"), others("attrs")
 
-k = value("k").such_that(lambda each: each.tensor is not None or each.op in ("Expand", "ConstantOfShape"))
+_ROUNDING = ("Floor", "Ceil", "Round")
 
 
 def _unless_enlarged(m: Match, neutral: float) -> Value | None:
@@ -54,3 +54,71 @@ def remove_inference_dropout(m: Match) -> list[Operand] | None:
     # To make a mask of a dynamic shape would take more nodes than the Dropout does.
     mask = None if shape is None or len(m.node.facts) < 2 else op.Expand(Tensor.of(True), shape)
     return [m[x], mask][: len(m.node.facts)]
+
+
+@rule(P.Sum(x, y))
+def sum_of_two_to_add(m: Match) -> Value:
+    """Sum(x, y) is x + y, which more rules and runtimes fuse."""
+    return m[x] + m[y]
+
+
+@rule(P("Max", "Min", "And", "Or", "BitwiseAnd", "BitwiseOr")(x, x))
+def remove_repeated_operand(m: Match) -> Value:
+    """Max, Min, And and Or of x and x are x."""
+    return m[x]
+
+
+@rule(either(*(P(name)(P(name)(x)) for name in ("Neg", "Not", "BitwiseNot"))))
+def cancel_involution(m: Match) -> Value:
+    """Neg(Neg(x)), Not(Not(x)) and BitwiseNot(BitwiseNot(x)) are x."""
+    return m[x]
+
+
+@rule(
+    either(
+        P(*_ROUNDING)(P(*_ROUNDING, "Sign")(x).named(inner)),
+        *(P(name)(P(name)(x).named(inner)) for name in ("Abs", "Relu", "Sign")),
+    )
+)
+def remove_idempotent(m: Match) -> Value:
+    """f(f(x)) is f(x) for Abs, Relu and Sign, and rounding a whole number leaves it as it is."""
+    return m[inner]
+
+
+@rule(P.Abs(P.Neg(x)))
+def skip_neg_before_abs(m: Match) -> Value:
+    """Abs(-x) is Abs(x)."""
+    return op.Abs(m[x])
+
+
+@rule(P("Add", "Sub")(x, P.Neg(y)))
+def absorb_neg(m: Match) -> Value:
+    """x + -y is x - y, and x - -y is x + y."""
+    return m[x] - m[y] if m.root.op == "Add" else m[x] + m[y]
+
+
+@rule(P.Mul(P.Neg(x), P.Neg(y)))
+def cancel_negated_factors(m: Match) -> Value:
+    """-x * -y is x * y."""
+    return m[x] * m[y]
+
+
+@rule(either(P.Sub(P.Add(x, y), y), P.Add(P.Sub(x, y), y)))
+def cancel_integer_term(m: Match) -> Value | None:
+    """(x + y) - y and (x - y) + y are x for integers."""
+    return m[x] if m[x].dtype.is_integer and fits_into(m[y], m[x]) else None
+
+
+@rule(P.Mul(x, k))
+def integer_times_zero(m: Match) -> Value | None:
+    """x * 0 is 0 for integers, where x does not enlarge the 0."""
+    return m[k] if m[x].dtype.is_integer and fits_into(m[x], m[k]) and is_all(m[k], 0) else None
+
+
+@rule(P.Mul(x, either(once(P.Reciprocal(y)), once(P.Div(k, y)))), stage=1, exact=False)
+def reciprocal_to_division(m: Match) -> Value | None:
+    """x * (1 / y) is x / y."""
+    numerator = m.get(k)
+    if not m[x].dtype.is_float or (numerator and not (is_all(numerator, 1) and fits_into(numerator, m[y]))):
+        return None
+    return m[x] / m[y]

@@ -4,6 +4,7 @@ from functools import cache
 
 from fir.ir import FUSING, DType, Tensor
 from fir.ops import Placed, Value
+from fir.rewriting import Capture, patterns
 
 QUANTIZING = frozenset({"QuantizeLinear", "DequantizeLinear"})
 
@@ -16,6 +17,13 @@ def fits_into(small: Value, large: Value) -> bool:
     return len(inner) <= len(outer) and all(a in (1, b) for a, b in zip(inner[::-1], outer[::-1], strict=False))
 
 
+def uniform(name: str) -> Capture[Value]:
+    """Captures an operand of the kinds that `is_all` can judge."""
+    return patterns.value(name).such_that(
+        lambda each: each.tensor is not None or each.op in ("Expand", "ConstantOfShape", "Dropout")
+    )
+
+
 def is_all(value: Value, number: float) -> bool:
     """Whether every element is exactly this number. The two zeros of a float type differ."""
     tensor = value.tensor
@@ -26,7 +34,7 @@ def is_all(value: Value, number: float) -> bool:
         tensor = source.tensor if source else value.attrs.get("value") if value.op == "ConstantOfShape" else None
     if tensor is None or not tensor.size or not (tensor.dtype.is_native or tensor.dtype is DType.BFLOAT16):
         return False
-    unit = _bytes_of(repr(number), tensor.dtype)
+    unit = _bytes_of(repr(float(number)), tensor.dtype)
     return tensor.read(0, len(unit)) == unit and all(
         chunk == unit * (len(chunk) // len(unit)) for chunk in tensor.chunks()
     )

@@ -5,13 +5,18 @@ from rewrites import (
     arithmetic,
     batch_axes,
     casts,
+    clamps,
     cleanup,
     concats,
     expands,
     folding,
     gathers,
+    linear,
+    logic,
+    marks,
     matmuls,
     pads,
+    reductions,
     reshapes,
     scatters,
     sequences,
@@ -20,6 +25,7 @@ from rewrites import (
     tensorflow,
     transposes,
     unit_axes,
+    weights,
 )
 
 FAMILIES = (
@@ -40,6 +46,12 @@ FAMILIES = (
     arithmetic,
     transposes,
     pads,
+    weights,
+    linear,
     matmuls,
+    marks,
+    reductions,
+    logic,
+    clamps,
 )
 PIPELINE = Pipeline(passes_in(*FAMILIES))

@@ -35,11 +35,12 @@ def _is_last_axis_mean(value: Value) -> bool:
 
 
 def _is_normalized(value: Value) -> bool:
-    """Whether this is `x / Sqrt(mean + epsilon)`, perhaps cast."""
-    found: Value | None = value.operand(0) if value.op == "Cast" else value
-    for operator, slot in (("Div", 1), ("Sqrt", 0)):
-        found = found.operand(slot) if found and found.op == operator else None
-    return found is not None and found.op == "Add" and any(map(_is_last_axis_mean, _varying(found)))
+    """Whether this is `x / Sqrt(mean + epsilon)`, perhaps as a product with the reciprocal, and perhaps cast."""
+    found = (value.operand(0) if value.op == "Cast" else None) or value
+    divisions = [found] if found.op != "Mul" else _varying(found)
+    roots = (each.operands[-1] for each in divisions if each.op in ("Div", "Reciprocal"))
+    sums = (root.operand(0) for root in roots if root and root.op == "Sqrt")
+    return any(each and each.op == "Add" and any(map(_is_last_axis_mean, _varying(each))) for each in sums)
 
 
 def _is_in_gelu(step: Value) -> bool:

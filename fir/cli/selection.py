@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import rewrites
+from fir.cli import fusing
 from fir.rewriting import Pipeline
 
 
@@ -13,6 +14,7 @@ def configure(parser: ArgumentParser) -> None:
     group.add_argument(
         "--skip", nargs="+", action="extend", default=[], metavar="NAME", help="leave out these passes or families"
     )
+    fusing.configure(group)
     group.add_argument(
         "--plugin", nargs="+", action="extend", default=[], metavar="MODULE_OR_FILE", help="add the rules defined there"
     )
@@ -30,4 +32,4 @@ def pipeline(args: Namespace) -> Pipeline:
         chosen = chosen.only(*args.only)
     if args.skip:
         chosen = chosen.skipping(*args.skip)
-    return chosen.exact() if args.exact else chosen
+    return fusing.restrict(chosen.exact() if args.exact else chosen, args)

@@ -238,6 +238,8 @@ def _reduce(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
     data, axes = node.operand(0), node.operand(1)
     if data is None or axes is None:
         return node.inputs, node.attrs
+    if view.fact(axes).ints == ():  # the same as none
+        return (data,), node.attrs
     rank, producer = view.fact(data).rank, view.nodes[axes.node]
     everything = bool(rank) and view.fact(axes).ints == tuple(range(rank or 0))
     if producer.op == "Range" and (limit := producer.operand(1)):

@@ -1,0 +1,70 @@
+"""Relu, Clip, and Max and Min with a scalar: two in a row are one."""
+
+import math
+import sys
+
+from fir.ir import Tensor
+from fir.ops import Value, op
+from fir.rewriting import Match, P, Pattern, either, once, optional, rule, scalar, value
+from fir.rewriting.patterns import Op
+from rewrites.operands import fits_into
+
+x, inner = value("x"), value("inner")
+_ABSENT = sys.float_info.max  # a Clip without a bound still stops at the largest finite number
+
+
+def _clamps(data: Pattern, name: str) -> list[Op]:
+    low, high = scalar(f"{name}_low"), scalar(f"{name}_high")
+    return [P.Relu(data), P.Clip(data, optional(low), optional(high)), P("Max", "Min")(data, low)]
+
+
+def _bounds(clamp: Value, data: Value) -> tuple[float, float] | None:
+    if clamp.op == "Relu":
+        return 0, math.inf
+    if clamp.op == "Clip":
+        low, high = (each and each.tensor and each.tensor.array.item() for each in map(clamp.operand, (1, 2)))
+        low, high = -_ABSENT if low is None else low, _ABSENT if high is None else high
+    else:
+        bound = next((each for each in clamp.operands if each != data), None)
+        if bound is None or bound.tensor is None or not fits_into(bound, data):
+            return None
+        number = bound.tensor.array.item()
+        low, high = (number, math.inf) if clamp.op == "Max" else (-math.inf, number)
+    return (low, high) if low <= high else None
+
+
+_TWO_CLAMPS = either(*_clamps(either(*(once(each.named(inner)) for each in _clamps(x, "first"))), "second"))
+
+
+@rule(_TWO_CLAMPS)
+def merge_clamps(m: Match) -> Value | None:
+    """Clip(Clip(x, a, b), c, d) is Clip(x, Clip(a, c, d), Clip(b, c, d)); Relu, Max and Min count as Clips."""
+    return None if _leaves_zero_open(m.root) or _leaves_zero_open(m[inner]) else _merged(m)
+
+
+@rule(_TWO_CLAMPS, exact=False)
+def merge_clamps_at_zero(m: Match) -> Value | None:
+    """The same for a Max or Min with 0.0, where runtimes give -0.0 either sign, even within one tensor."""
+    return _merged(m) if _leaves_zero_open(m.root) or _leaves_zero_open(m[inner]) else None
+
+
+def _leaves_zero_open(clamp: Value) -> bool:
+    bounds = (each.tensor for each in clamp.operands if each and clamp.op in ("Max", "Min") and clamp.dtype.is_float)
+    return any(each is not None and not each.array.any() for each in bounds)
+
+
+def _merged(m: Match) -> Value | None:
+    dtype = m[x].dtype
+    first, then = (_bounds(m[inner], m[x]), _bounds(m.root, m[inner])) if dtype.is_native else (None, None)
+    if first is None or then is None:
+        return None
+    low, high = (min(max(bound, then[0]), then[1]) for bound in first)
+    if (low, high) == first:
+        return m[inner]
+    if dtype.is_float and low == high == 0:  # a Clip would let -0.0 through
+        return None
+    unbounded = (_ABSENT,) if dtype.is_float else (_ABSENT, math.inf)
+    lower, upper = (None if abs(each) in unbounded else Tensor.of(each, dtype) for each in (low, high))
+    if high == math.inf:
+        return op.Max(m[x], lower) if low else op.Relu(m[x])
+    return op.Min(m[x], upper) if low == -math.inf else op.Clip(m[x], lower, upper)
