@@ -27,6 +27,8 @@ def slice_range(size: Dim, start: Dim | None, end: Dim | None, step: int) -> tup
 def _clamped(index: Dim, size: Dim, least: int, most: Dim) -> Dim | None:
     if dims.less_equal(0, index):
         return dims.minimum(index, most)
+    if least == 0 and dims.less_equal(index, -size):  # as in x[-n:] of n elements, even where n is 0
+        return dims.minimum(0, most)
     return dims.minimum(dims.maximum(index + size, least), most) if dims.less(index, 0) else None
 
 
