@@ -23,8 +23,9 @@ def cancel_reshapes_around(m: Match) -> Value | None:
         old, new = now[: len(now) - kept], shape[: len(shape) - kept]
         if now[len(old) :] == shape[len(new) :] and dims.product(old) == dims.product(new):
             region = _Region(old, new, kept)
-            if (result := region.moved(m[x])) and region.saved() > 0:
-                return result
+            if region.takes_in(m[x]) and region.inside and region.saved() > 0:
+                result = region.rebuilt().get(m[x])
+                return result if result and result.shape == shape else None
     return None
 
 
@@ -32,49 +33,48 @@ def _may_move(made: Value) -> bool:
     return STANDARD[made.op].elementwise or made.op in (*_OVER_ONE_AXIS, "MatMul", "Transpose")
 
 
+def _unreshaped(data: Value) -> Value:
+    return (data.op in RESHAPING_OPS and data.operand(0)) or data
+
+
 class _Region:
-    """The nodes above a Reshape, rebuilt with `new` for their leading axes `old`."""
+    """The nodes above a Reshape that could have the leading axes `new` instead of `old`."""
 
     def __init__(self, old: Shape, new: Shape, kept: int) -> None:
         self.old, self.new, self.kept = old, new, kept
-        self.made: dict[Value, Value | None] = {}
-        self.reads = Counter[Value]()  # by rebuilt nodes
-        self.rebuilt: list[Value] = []
-        self.reshapes: list[Value] = []  # where the region ends
+        self.reads = Counter[Value]()
+        self.inside: dict[Value, dict[str, object]] = {}  # operands first, each with its new attributes
+        self.edge: dict[Value, Shape] = {}  # what enters the region, and the shape that it must have
+
+    def takes_in(self, source: Value) -> bool:
+        self.reads[source] += 1
+        if self.reads[source] > 1 or (shape := source.shape) is None:
+            return source.shape is not None
+        leading = shape[: max(0, len(shape) - self.kept)]
+        if leading != self.old:  # then it must be broadcast along them all
+            return set(leading) <= {1} and len(leading) <= min(len(self.old), len(self.new))
+        if len(self.reads) > _LARGEST_REGION or (attrs := self._attributes(source)) is None:
+            self.edge[source] = (*self.new, *shape[len(leading) :])
+            return True
+        fits = all(self.takes_in(each) for each in source.operands if each)
+        self.inside[source] = attrs
+        return fits
 
     def saved(self) -> int:
         """By how many nodes the graph shrinks."""
-        if any(self.reads[each] < each.uses for each in self.rebuilt):
+        if any(self.reads[each] < each.uses for each in self.inside):
             return 0
-        gone = sum(each.op in RESHAPING_OPS and self.reads[each] == each.uses for each in self.reshapes)
-        added = sum(self.made[each] != each.operand(0) or each.op not in RESHAPING_OPS for each in self.reshapes)
+        gone = sum(each.op in RESHAPING_OPS and self.reads[each] == each.uses for each in self.edge)
+        added = sum(_unreshaped(each).shape != shape and each.tensor is None for each, shape in self.edge.items())
         return 1 + gone - added
 
-    def moved(self, source: Value) -> Value | None:
-        self.reads[source] += 1
-        if source not in self.made:
-            self.made[source] = None
-            self.made[source] = self._move(source)
-        return self.made[source]
-
-    def _move(self, source: Value) -> Value | None:
-        if (shape := source.shape) is None:
-            return None
-        leading, last = shape[: max(0, len(shape) - self.kept)], shape[max(0, len(shape) - self.kept) :]
-        if set(leading) <= {1} and len(leading) <= len(self.new) and (leading != self.old or source.tensor is not None):
-            return source  # it is broadcast along all the leading axes
-        if leading != self.old:
-            return None
-        if len(self.made) < _LARGEST_REGION and (attrs := self._attributes(source)) is not None:
-            operands = [each and self.moved(each) for each in source.operands]
-            self.rebuilt.append(source)
-            if operands.count(None) > source.operands.count(None):
-                return None
-            result = op(source.op)(*operands, attrs)
-            return result if result.shape == (*self.new, *last) else None
-        self.reshapes.append(source)
-        data = source.operand(0) if source.op in RESHAPING_OPS else source
-        return data and reshaped(data, (*self.new, *last))
+    def rebuilt(self) -> dict[Value, Value | None]:
+        made = {each: reshaped(_unreshaped(each), shape) for each, shape in self.edge.items()}
+        for node, attrs in self.inside.items():
+            operands = [each and made.get(each, each) for each in node.operands]
+            whole = operands.count(None) == node.operands.count(None)
+            made[node] = op(node.op)(*operands, attrs) if whole else None
+        return made
 
     def _attributes(self, node: Value) -> dict[str, object] | None:
         """The attributes of the rebuilt node, if it can be passed."""

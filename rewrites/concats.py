@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from fir.ir import Dim, dims
 from fir.ops import Value, op
-from fir.rewriting import Match, P, attribute, many, rule, value
+from fir.rewriting import Match, P, attribute, many, once, rule, value
 from rewrites.cuts import Cut, only_cut, sliced
+from rewrites.reshapes import RESHAPING_OPS, reshaped_like
 
 x, inner, parts, axis = value("x"), value("inner"), many("parts"), attribute("axis")
 _WIDEST = 256  # each of a Concat's consumers looks at all of its operands
@@ -152,6 +153,24 @@ def merge_splits(m: Match) -> dict[Value, Value] | None:
     if len(pieces) > _WIDEST or not all(isinstance(length, int) for length in lengths):
         return None
     return dict(zip(pieces, op.Split(m[x], lengths, axis=along, outputs=len(pieces)).outputs, strict=True))
+
+
+@rule(P.Split(once(P.Reshape(x, ...).named(inner)), ...), stage=2)
+def split_before_reshaping(m: Match) -> dict[Value, Value | None] | None:
+    """Where each part of Split(Reshape(x)) is reshaped again, x itself can be split."""
+    source, shape, along, pieces = m[x].shape, m[inner].shape, axis_of(m.root), m.root.outputs
+    if not source or not shape or len(source) <= along or source[:along] != shape[:along]:
+        return None
+    if not isinstance(size := source[along], int) or not isinstance(count := shape[along], int) or not size * count:
+        return None
+    lengths = [each.shape and each.shape[along] * (size // count) for each in pieces]
+    if size % count or not all(isinstance(length, int) for length in lengths):
+        return None
+    found: dict[Value, Value | None] = {}
+    for old, new in zip(pieces, op.Split(m[x], lengths, axis=along, outputs=len(pieces)).outputs, strict=True):
+        for user in old.consumers:
+            found[user] = reshaped_like(new, user) if user.op in RESHAPING_OPS and user.operand(1) != old else None
+    return found if all(found.values()) else None
 
 
 @rule(P.Split(x, ...).output(None), stage=1)

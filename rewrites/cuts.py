@@ -79,8 +79,8 @@ def cuts_of(value: Value) -> list[Cut] | None:
     if along is None or strides is None or 0 in strides or not len(along) == len(strides) == len(begins) == len(stops):
         return None
     return [
-        Cut(axis % len(shape), shape[axis], *bounds) if shape else Cut(axis, _ANY_SIZE, *bounds)
-        for axis, *bounds in zip(along, begins, stops, strides, strict=True)
+        Cut(axis % len(shape) if shape else axis, shape[axis] if shape else _ANY_SIZE, start, end, step)
+        for axis, start, end, step in zip(along, begins, stops, strides, strict=True)
     ]
 
 

@@ -12,6 +12,7 @@ _REPEATING = P("Expand", "ConstantOfShape")
 BROADCASTING = (
     "Add", "Sub", "Mul", "Div", "And", "Or", "Xor", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual",
 )  # fmt: skip
+_EXTREMES = ("Min", "Max")  # on integers alone
 _UNARY = ("Cast", "Not", "Neg", "Abs")
 
 
@@ -71,9 +72,10 @@ def merge_expands(m: Match) -> Value | None:
 
 _repeats = _REPEATING(...)
 _repeats_or_its_image = either(_repeats, P(*_UNARY)(_repeats, ...))
+_binary = P(*BROADCASTING, *_EXTREMES, "MatMul")
 _USES_REPEATS = either(
-    P(*BROADCASTING, "MatMul")(_repeats_or_its_image, y),
-    P(*BROADCASTING, "MatMul")(y, _repeats_or_its_image),
+    _binary(_repeats_or_its_image, y),
+    _binary(y, _repeats_or_its_image),
     P.Where(_repeats_or_its_image, x, y),
     P.Where(x, _repeats_or_its_image, y),
     P.Where(x, y, _repeats_or_its_image),
@@ -84,7 +86,9 @@ _USES_REPEATS = either(
 def broadcast_instead_of_expanding(m: Match) -> Value | None:
     """f(Expand(x), y) is f(x, y) where f broadcasts its operands to the same shape anyway."""
     given = m.root.operands
-    for slot, operand in enumerate(given if m.root.shape is not None else ()):
+    if m.root.shape is None or (m.root.op in _EXTREMES and not m.root.dtype.is_integer):
+        return None
+    for slot, operand in enumerate(given):
         if operand and (small := _unexpanded(operand)) and small.shape is not None:
             if m.root.op == "MatMul" and (len(small.shape) < 2 or small.shape[-2:] != (operand.shape or ())[-2:]):
                 continue
@@ -104,7 +108,8 @@ def _unexpanded(operand: Value) -> Value | None:
 def expand_last(m: Match) -> Value | None:
     """f(Expand(x, s), y) is Expand(f(x, y), s) for an elementwise f and a small y: less work, and s may then go."""
     given = m.root.operands
-    if m.root.op == "MatMul" or (m.root.op == "Div" and not m.root.dtype.is_float):  # s may hide a division by 0
+    divides_integers = m.root.op == "Div" and not m.root.dtype.is_float  # an empty s may hide a division by 0
+    if divides_integers or m.root.op in (*_EXTREMES, "MatMul"):
         return None
     for slot, operand in enumerate(given):
         if operand and operand.uses == 1 and (found := repeated(operand)):

@@ -91,7 +91,7 @@ def squeezed_split_to_gathers(m: Match) -> Mapping[Value, Value] | None:
     along, pieces = axis_of(m.root), m.root.outputs
     if m.root.index or any(not each.shape or each.shape[along] != 1 for each in pieces):
         return None
-    found = {}
+    found: dict[Value, Value] = {}
     for index, piece in enumerate(pieces):
         picked = op.Gather(m[data], index, axis=along)
         for user in piece.consumers:
@@ -102,7 +102,7 @@ def squeezed_split_to_gathers(m: Match) -> Mapping[Value, Value] | None:
 
 
 @rule(siblings(P.Gather(data, indices, axis=axis), sharing=data), stage=1)
-def group_gathers(m: Match) -> Mapping[Value, Value] | None:
+def group_gathers(m: Match) -> Mapping[Value, Value | None] | None:
     """Gathers of separate stretches of one axis, each reshaped afterwards, are the parts of one Split."""
     by_axis: dict[int, dict[Value, range]] = defaultdict(dict)
     for gather in (sibling.root for sibling in m.siblings):
@@ -113,7 +113,7 @@ def group_gathers(m: Match) -> Mapping[Value, Value] | None:
     for along, spans in by_axis.items():
         found = {user: reshaped(part, user.shape) for user, part in (split_into(m[data], along, spans) or {}).items()}
         if found and all(found.values()):
-            return found  # type: ignore[return-value]
+            return found
     return None
 
 

@@ -17,6 +17,7 @@ from rewrites import (
     matmuls,
     pads,
     reductions,
+    regrouping,
     reshapes,
     scatters,
     sequences,
@@ -24,7 +25,6 @@ from rewrites import (
     slices,
     tensorflow,
     transposes,
-    unit_axes,
     weights,
 )
 
@@ -41,7 +41,7 @@ FAMILIES = (
     sequences,
     sizes,
     batch_axes,
-    unit_axes,
+    regrouping,
     casts,
     arithmetic,
     transposes,

@@ -74,14 +74,20 @@ def remove_idle_reshape(m: Match) -> Value | None:
 @rule(RESHAPING(RESHAPING(x, ...).named(inner), ...))
 def merge_reshapes(m: Match) -> Value | None:
     """Of two Reshapes, Squeezes, Unsqueezes or Flattens in a row, only the last shape matters."""
-    if direct := reshaped(m[x], m.root.shape, [*_divisors(m.root), *_divisors(m[inner])]):
+    return reshaped_like(m[x], m.root, _divisors(m[inner]))
+
+
+def reshaped_like(data: Value, reshape: Value, not_zero: Collection[Dim] = ()) -> Value | None:
+    """What a Reshape or its like gives, from other data that has the same elements, by at most one new node."""
+    if direct := reshaped(data, reshape.shape, [*_divisors(reshape), *not_zero]):
         return direct
-    if m.root.op != "Reshape" or not (sizes := m.root.operand(1)):
+    old, sizes = reshape.operand(0), reshape.operand(1)
+    if reshape.op != "Reshape" or not old or not sizes:
         return None
-    if m.root.attrs["allowzero"] or _copies_alike(m.root, m[inner], m[x]):
-        return op.Reshape(m[x], sizes, m.root.attrs)
-    literal = m.opset >= _ALLOWZERO_SINCE and sizes.sizes is not None and sizes.sizes == m.root.shape
-    return op.Reshape(m[x], sizes, allowzero=1) if literal else None
+    if reshape.attrs["allowzero"] or _copies_alike(reshape, old, data):
+        return op.Reshape(data, sizes, reshape.attrs)
+    literal = reshape.header.opset >= _ALLOWZERO_SINCE and sizes.sizes is not None and sizes.sizes == reshape.shape
+    return op.Reshape(data, sizes, allowzero=1) if literal else None
 
 
 def _copies_alike(reshape: Value, old: Value, new: Value) -> bool:
@@ -139,7 +145,7 @@ def batch_matrix_product(m: Match) -> Value | None:
         return None
     if b and (attrs["beta"] != 1 or b.shape is None or b.shape[:-1] not in ((), (1,))):
         return None
-    if attrs["transB"] and (m[w].tensor is None or m[w].uses > 1):
+    if attrs["transB"] and ((matrix := m[w].tensor) is None or (m[w].uses > 1 and matrix.nbytes > m.spare_bytes)):
         return None
     for leading in ((m[x].shape or ())[:-1], shape[:-1]):
         if len(leading) < 2 or dims.product(leading) != rows[0] or not (data := reshaped(m[x], (*leading, rows[1]))):

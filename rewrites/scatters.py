@@ -43,7 +43,7 @@ def _corner(points: Value) -> list[Dim] | None:
         return None
     if (tensor := points.tensor) is not None:
         first = tensor.array.reshape(-1, len(grid))[:1]
-        regular = tensor.size and (tensor.array - first == np.stack(np.indices(tensor.shape[:-1]), -1)).all()
+        regular = tensor.size and (tensor.array - first == np.moveaxis(np.indices(tensor.shape[:-1]), 0, -1)).all()
         return first[0].tolist() if regular else None
     columns = points.operands if points.op == "Concat" and axis_of(points) == len(grid) else (points,)
     found = [column and _first_along(column, grid, axis) for axis, column in enumerate(columns)]

@@ -1,7 +1,7 @@
 """Finds the way to a tensor of sizes that takes the fewest nodes, given what a graph computes anyway."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -59,8 +59,8 @@ def _best(plans: Iterable[Plan | None]) -> Plan | None:
 class Planner:
     """Plans replacements for one value. What only that value needs is `doomed`, and costs a node each to keep."""
 
-    def __init__(self, root: Value, inputs: Sequence[Value]) -> None:
-        self.doomed = _needed_only_by(root)
+    def __init__(self, root: Value, doomed: Collection[Value], inputs: Sequence[Value]) -> None:
+        self.doomed = doomed
         near = dict.fromkeys(each for node in self.doomed for each in node.operands if each and each.tensor is None)
         self.tensors = [*inputs, *(each for each in near if each.fact.size is None and each.shape)]
         self.at_hand: dict[tuple[Shape, bool], Plan] = {}
@@ -151,7 +151,7 @@ def _operations(a: Dim, result: Dim) -> Iterator[tuple[str, Dim]]:
             yield "Div", atom.args[1]
 
 
-def _needed_only_by(root: Value) -> dict[Value, None]:
+def needed_only_by(root: Value) -> dict[Value, None]:
     """The nodes that would go with the root, as far as the search reaches."""
     doomed, lost = [root], Counter[Value]()
     for node in doomed:

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from fir.ir import INPUT
 from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, rule, value
-from rewrites.size_plans import Planner, graph_inputs, holds_sizes, picked, sizes_of, users
+from rewrites.size_plans import Planner, graph_inputs, holds_sizes, needed_only_by, picked, sizes_of, users
 
 x = value("x").such_that(lambda data: data.op != INPUT)
 result = value("result").such_that(holds_sizes)
 _FARTHEST = 48  # how many ancestors are looked at in one go
 _WORKS_ON_SIZES = P(
     "Shape", "Size", "Gather", "Slice", "Concat", "Squeeze", "Unsqueeze", "Reshape", "Transpose", "Expand", "Where",
-    "Cast", "Add", "Sub", "Mul", "Div", "Mod", "Neg", "Abs", "Min", "Max", "ReduceProd",
+    "Cast", "Sub", "Div", "Mod", "Neg", "Abs", "Min", "Max", "ReduceProd",
 )  # fmt: skip
 
 
@@ -52,6 +52,8 @@ def _ancestors(data: Value) -> list[Value]:
 @rule(_WORKS_ON_SIZES(...).named(result), stage=2)
 def compute_sizes_cheaply(m: Match) -> Value | None:
     """A tensor of sizes is put together from those that are at hand, whenever that takes fewer nodes."""
-    planner = Planner(m.root, graph_inputs(m))
+    if len(doomed := needed_only_by(m.root)) == 1:
+        return None
+    planner = Planner(m.root, doomed, graph_inputs(m))
     plan = planner.cheapest(m.root.sizes or (), scalar=m.root.rank == 0)
-    return plan.value if plan and plan.cost < len(planner.doomed) else None
+    return plan.value if plan and plan.cost < len(doomed) else None

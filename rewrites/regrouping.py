@@ -1,12 +1,12 @@
-"""Axes of size 1 hold no order, so the nodes that add or drop them can often be left out."""
+"""Nodes that only regroup axes, or add and drop axes of size 1, which a Transpose or broadcasting makes needless."""
 
 from collections.abc import Sequence
 
-from fir.ir import Shape
+from fir.ir import Shape, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, ints, once, rule, value
 from rewrites.expands import BROADCASTING
-from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
+from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped, reshaped_like
 
 x, y, inner, middle = value("x"), value("y"), value("inner"), value("middle")
 perm, second = ints("perm"), ints("second")
@@ -23,29 +23,53 @@ def _order(shape: Shape, axes: Sequence[int]) -> list[int]:
     return [long.index(axis) for axis in axes if shape[axis] != 1]
 
 
-def _permuted(data: Value, order: Sequence[int], shape: Shape) -> Value | None:
-    """`data` with its long axes in this order, and then in this shape."""
+def _finer(order: Sequence[int], coarse: Shape, fine: Shape) -> list[int] | None:
+    """A permutation of the axes `coarse` as one of the axes `fine`, if those only split them."""
+    groups: list[range] = []
+    for size in coarse:
+        start = groups[-1].stop if groups else 0
+        stop = next((end for end in range(start + 1, len(fine) + 1) if dims.product(fine[start:end]) == size), None)
+        if stop is None:
+            return None
+        groups.append(range(start, stop))
+    found = [axis for index in order for axis in groups[index]]
+    return found if len(found) == len(fine) and (len(fine) == len(coarse) or _is_quick(found)) else None
+
+
+def _is_quick(order: Sequence[int]) -> bool:
+    """Whether runtimes have a fast path: for copying whole rows, and for moving a single axis."""
+    without = ([axis for axis in order if axis != moved] for moved in order)
+    return order[-1] == len(order) - 1 or any(rest == sorted(rest) for rest in without)
+
+
+def _permuted(data: Value, order: Sequence[int], like: Shape) -> Value:
+    """`data` with its long axes in this order, and its axes of 1 where `like` has them, if that has as many."""
     now = data.shape or ()
     long = [axis for axis, size in enumerate(now) if size != 1]
     moved, ones = (long[index] for index in order), (axis for axis, size in enumerate(now) if size == 1)
-    like = shape if (len(shape), shape.count(1)) == (len(now), now.count(1)) else now
-    return reshaped(op.Transpose(data, [next(ones if size == 1 else moved) for size in like]), shape) if now else None
+    like = like if (len(like), like.count(1)) == (len(now), now.count(1)) else now
+    return op.Transpose(data, [next(ones if size == 1 else moved) for size in like]) if now else data
 
 
 @rule(RESHAPING(once(P.Transpose(once(RESHAPING(x, ...).named(inner)), perm).named(middle)), ...), stage=2)
-def transpose_without_unit_axes(m: Match) -> Value | None:
-    """Of the Reshapes around a Transpose, one that only adds or drops axes of size 1 joins the other."""
+def merge_reshapes_across_transpose(m: Match) -> Value | None:
+    """Two Reshapes with a Transpose between are one if the first only joins axes, or the second only splits them."""
     first, before, after, last = m[x].shape, m[inner].shape, m[middle].shape, m.root.shape
     if first is None or before is None or after is None or last is None:
         return None
     order = _order(before, m[perm])
-    if _long(first) == _long(before) and (result := _permuted(m[x], order, last)):
+    finer = _finer(order, _long(before), _long(first))
+    if finer is not None and (result := reshaped_like(_permuted(m[x], finer, last), m.root)):
         return result
-    if _long(after) != _long(last):
+    if (back := _finer(_inverse(order), _long(after), _long(last))) is None:
         return None
-    sizes = iter(_long(before))
+    sizes = (_long(last)[axis] for axis in back)
     data = reshaped(m[x], tuple(size if size == 1 else next(sizes) for size in last))
-    return data and _permuted(data, order, last)
+    return data and _permuted(data, _inverse(back), last)
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
 
 
 @rule(P.Transpose(once(RESHAPING(once(P.Transpose(x, perm).named(inner)), ...).named(middle)), second), stage=2)
@@ -55,7 +79,7 @@ def merge_transposes_across_unit_axes(m: Match) -> Value | None:
     if first is None or before is None or after is None or last is None or _long(before) != _long(after):
         return None
     order = _order(first, m[perm])
-    return _permuted(m[x], [order[index] for index in _order(after, m[second])], last)
+    return reshaped(_permuted(m[x], [order[index] for index in _order(after, m[second])], last), last)
 
 
 _binary = P(*BROADCASTING, "MatMul", "Expand")
