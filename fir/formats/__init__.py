@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from fir.formats.onnx.files import read_binary, read_text, write_file
-from fir.formats.onnx.functions import expand_call, has_functions, without_unused_functions
+from fir.formats.onnx.functions import expand_call, expand_definition, has_functions, without_unused_functions
 from fir.formats.onnx.reader import read_model
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
@@ -15,7 +15,7 @@ from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_mo
 from fir.ir import Graph, ModelError
 from fir.ops import STANDARD, Operators
 
-__all__ = ["expand_call", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
+__all__ = ["expand_call", "expand_definition", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
 
 
 def load(

@@ -19,7 +19,7 @@ Inputs: TypeAlias = tuple[OutPort | None, ...]
 # The opset from which an operator means what it means today. Before it, the operator is another one: `Resize-10`.
 CHANGED_MEANING = {
     "Softmax": 13, "LogSoftmax": 13, "Hardmax": 13, "Resize": 11, "Scan": 9, "RoiAlign": 16, "GridSample": 20,
-    "GroupNormalization": 21,
+    "GroupNormalization": 21, "HammingWindow": 29,
 }  # fmt: skip
 _OVER_LAST_AXIS = ("Softmax", "LogSoftmax", "Hardmax")  # there the old and the new meaning agree
 _RENAMED = {("Pad", "value"): "constant_value", ("TopK", "k"): "K"}
@@ -103,7 +103,9 @@ class Spelling:
             while inputs and inputs[-1] is None:
                 inputs = inputs[:-1]
             if len(inputs) > len(outside.operands):
-                raise self._cannot(node, f"it takes only {len(outside.operands)} operands there")
+                raise self._cannot(node, f"it takes no {inside.operands[min(len(inputs), len(inside.operands)) - 1]} there")
+        if self.op == "MaxPool" and len(node.facts) > len(outside.output_types):
+            raise self._cannot(node, "it gives no indices there")
         for slot in outside.required_operands:
             if slot >= len(inputs) or inputs[slot] is None:
                 raise self._cannot(node, f"its operand {outside.operands[slot]} is missing")
@@ -256,10 +258,35 @@ def _same_shapes(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, At
     return node.inputs, node.attrs
 
 
+def _one_scale(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
+    if spelling.opset >= 13:
+        return node.inputs, node.attrs
+    if (scale := node.operand(1)) and view.fact(scale).size not in (None, 1):
+        raise spelling._cannot(node, "it takes only one scale there")
+    return node.inputs, node.attrs.set(axis=None)
+
+
+def _mod(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
+    if spelling.opset < 28 and node.facts[0].dtype.is_float and not node.attrs["fmod"]:
+        raise spelling._cannot(node, "floats need fmod=1 there")
+    return node.inputs, node.attrs
+
+
+def _clip(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
+    if spelling.moved:
+        low, high = (port and view.value(port) for port in (node.operand(1), node.operand(2)))
+        if low and high and not (low.array <= high.array).all():
+            raise spelling._cannot(node, "its bounds must be in order there")
+    return node.inputs, node.attrs
+
+
 # Each gives the operands and attributes to write, before the differences between the schemas are applied.
 _SHORTER: dict[str, Callable[[Spelling, Node, View], tuple[Inputs, Attrs]]] = {
     "Slice": _slice,
     "Split": _split,
+    "Mod": _mod,
+    "Clip": _clip,
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _one_scale),
     **dict.fromkeys(REDUCE_OPS, _reduce),
     **dict.fromkeys(("Max", "Min", "Sum", "Mean"), _same_shapes),
 }
