@@ -11,6 +11,7 @@ from rewrites.pipeline import PIPELINE
 from rewrites.reductions import normalize_reduce_axes
 from rewrites.reshapes import make_reshape_constant
 from rewrites.slices import canonicalize_slices, erase_useless_slices, group_slices
+from rewrites.target import convert_opset, targeting, without
 from rewrites.weights import fold_linear_backward, fold_linear_forward, fuse_linear
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "blocking_defaults",
     "canonicalize_slices",
     "collapse_linear_chain",
+    "convert_opset",
     "cut",
     "erase_useless_slices",
     "fold_linear_backward",
@@ -34,14 +36,24 @@ __all__ = [
     "optimize",
     "set_dims",
     "set_input_shapes",
+    "targeting",
+    "without",
 ]
 
 
 def optimize(
-    graph: Graph, *, exact: bool = False, no_fuse: str | Iterable[str] = (), observer: Observer | None = None
+    graph: Graph,
+    *,
+    opset: int | None = None,
+    without: Iterable[str] = (),
+    exact: bool = False,
+    no_fuse: str | Iterable[str] = (),
+    observer: Observer | None = None,
 ) -> Graph:
-    """Runs the default pipeline. With `exact`, no rule reassociates float arithmetic.
+    """Runs the default pipeline, for another `opset` and `without` some operators if those are given.
 
+    With `exact`, no rule reassociates float arithmetic, other than to decompose what the target lacks.
     No node is fused in whose name one of the regular expressions `no_fuse` is found.
     """
-    return not_fusing(PIPELINE.exact() if exact else PIPELINE, no_fuse)(graph, observer)
+    pipeline = not_fusing(PIPELINE.exact() if exact else PIPELINE, no_fuse)
+    return targeting(pipeline, graph, opset=opset, without=without)(graph, observer)

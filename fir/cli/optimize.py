@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import fir
-from fir.cli import interface, selection
+from fir.cli import interface, selection, target
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,6 +13,7 @@ def configure(parser: ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="OUT", help="where to save the result; may be IN"
     )
     selection.configure(parser)
+    target.configure(parser)
     interface.configure(parser)
     group = parser.add_argument_group("output")
     group.add_argument("--external-data", action="store_true", default=None, help="write the weights to OUT.data")
@@ -21,7 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     pipeline = selection.pipeline(args)
     before = fir.load(args.input, merge_constants=not (args.inputs or args.outputs))
-    after = pipeline(interface.apply(args, before, {}))
+    after = target.extend(pipeline, before, args)(interface.apply(args, before, {}))
     interface.hint(after)
     fir.save(after, args.output, external_data=args.external_data)
     print(sum(before.op_counts.values()), "->", sum(after.op_counts.values()), "nodes")

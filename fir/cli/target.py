@@ -1,0 +1,19 @@
+"""The options that fit a model to its target."""
+
+from argparse import ArgumentParser, Namespace
+
+import rewrites
+from fir.ir import Graph
+from fir.rewriting import Pipeline
+
+
+def configure(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("target")
+    group.add_argument("--opset", type=int, metavar="N", help="convert to this opset, and fuse to its operators")
+    group.add_argument(
+        "--without", nargs="+", action="extend", default=[], metavar="OP", help="decompose these operators"
+    )
+
+
+def extend(pipeline: Pipeline, graph: Graph, args: Namespace) -> Pipeline:
+    return rewrites.targeting(pipeline, graph, opset=args.opset, without=args.without)

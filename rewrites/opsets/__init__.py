@@ -1,0 +1,1 @@
+"""Conversions between opsets. `rewrites.target` applies each to the nodes that the target opset cannot spell."""
