@@ -103,7 +103,7 @@ class Spelling:
             while inputs and inputs[-1] is None:
                 inputs = inputs[:-1]
             if len(inputs) > len(outside.operands):
-                raise self._cannot(node, f"it takes no {inside.operands[min(len(inputs), len(inside.operands)) - 1]} there")
+                raise self._cannot(node, f"it takes no {inside.operands[: len(inputs)][-1]} there")
         if self.op == "MaxPool" and len(node.facts) > len(outside.output_types):
             raise self._cannot(node, "it gives no indices there")
         for slot in outside.required_operands:

@@ -23,7 +23,7 @@ def fuse_gelu(m: Match) -> dict[Value, Value] | None:
     for data in variables(m[argument])[1:]:
         if equals(polynomial(m[argument], data), _GELU_ARGUMENTS[m.node.op], data):
             result = user_that_equals({(1, 0): 0.5, (1, 1): 0.5}, data, m.root)
-            return result and {result: op.Gelu(data, approximate="none" if m.node.op == "Erf" else "tanh")}
+            return {result: op.Gelu(data, approximate="none" if m.node.op == "Erf" else "tanh")} if result else None
     return None
 
 

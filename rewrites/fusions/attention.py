@@ -3,7 +3,7 @@
 from functools import partial, wraps
 from typing import NamedTuple
 
-from fir.ir import Dim, dims
+from fir.ir import Dim, DType, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Pass, either, others, rule, value
 from rewrites.fusions.masks import Masking, as_attention_mask
@@ -53,8 +53,8 @@ def for_any_size(fusion: Pass) -> Pass:
 def _fused(m: Match, *, may_be_empty: bool) -> Value | None:
     if m.root.dtype not in KERNEL_DTYPES or (outer := as_product(m.root, given_left=True)) is None:
         return None
-    softmax, zeroes_nan = _softmax_behind(outer.left)
-    if softmax is None or (scores := _scores(operands(softmax)[0])) is None:
+    softmax, zeroes_nan = _softmax_behind(outer.left, m.root.dtype)
+    if softmax is None or (scores := _scores(operands(softmax)[0], m.root.dtype)) is None:
         return None
     (q, a), (keys, b) = _unscaled(scores.q), _unscaled(scores.keys)
     k, c = _unscaled(transposed(keys)) if keys.rank else (keys, 1)
@@ -62,15 +62,15 @@ def _fused(m: Match, *, may_be_empty: bool) -> Value | None:
     if any(each.dtype != m.root.dtype or is_dequantized(each) for each in (*parts, keys)) or not 1e-30 < scale < 1e30:
         return None
     parts = _with_heads(parts)
-    if (shape := _scores_shape(parts)) is None:
+    if (shape := _scores_shape(parts)) is None or outer.left.rank != outer.right.rank:
         return m.miss("the shapes of q, k and v do not provably agree")
     if outer.left.shape is None or outer.left.shape[:-1] not in (shape[:-1], (shape[0] * shape[1], shape[2])):
         return m.miss("a mask or a Reshape may change the shape of the scores")
     least = [(dims.high if may_be_empty else dims.low)(size) for each in parts for size in each.shape or ()]
     if min(least) < 1:
         return m.miss("a size may be 0")
-    lengths = op.Concat(measured(m, parts[0], 2), measured(m, parts[1], 2), axis=0)
-    if (masked := as_attention_mask(scores.maskings, shape, lengths, q.dtype, zeroes_nan=zeroes_nan)) is None:
+    sizes = [measured(m, parts[0], 0), measured(m, parts[0], 2), measured(m, parts[1], 2)]
+    if (masked := as_attention_mask(scores.maskings, shape, sizes, q.dtype, zeroes_nan=zeroes_nan)) is None:
         return m.miss("the mask cannot be added to the scores")
     result = op.Attention(*parts, masked.mask, scale=scale, softcap=scores.softcap, is_causal=masked.is_causal)
     if outer.left.rank != len(shape):
@@ -78,7 +78,7 @@ def _fused(m: Match, *, may_be_empty: bool) -> Value | None:
     return outer.arranged(result)
 
 
-def _softmax_behind(weights: Value) -> tuple[Value | None, bool]:
+def _softmax_behind(weights: Value, dtype: DType) -> tuple[Value | None, bool]:
     """The Softmax that the weights come from, and whether its NaNs are replaced by 0 on the way."""
     for _ in range(_LONGEST):
         if not is_private(weights):
@@ -90,21 +90,21 @@ def _softmax_behind(weights: Value) -> tuple[Value | None, bool]:
             guards = test.op == "IsNaN" and test.operand(0) == source and number(zero, source) == 0
             plain = source.op == "Softmax" and source.uses == 2 and test.uses == 1 and may_fuse(source)
             return source if guards and plain and is_last_axis(source.attrs["axis"], source) else None, True
-        if not _changes_nothing(weights):
+        if not _changes_nothing(weights, dtype):
             break
         weights = operands(weights)[0]
     return None, False
 
 
-def _changes_nothing(step: Value) -> bool:
-    """Whether this is a Cast between float types, or a Reshape of the batch and head axes alone."""
+def _changes_nothing(step: Value, dtype: DType) -> bool:
+    """Whether this is a Cast that only adds precision to float16, or a Reshape of the batch and head axes."""
     if step.op == "Cast":
-        return step.dtype in KERNEL_DTYPES and operands(step)[0].dtype in KERNEL_DTYPES
+        return dtype is DType.FLOAT16 and step.dtype in KERNEL_DTYPES and operands(step)[0].dtype in KERNEL_DTYPES
     before = operands(step)[0].shape if step.op in RESHAPING else None
     return before is not None and step.shape is not None and before[-2:] == step.shape[-2:]
 
 
-def _scores(value: Value) -> Scores | None:
+def _scores(value: Value, dtype: DType) -> Scores | None:
     """Walks up from the operand of the Softmax to the first product."""
     scale, softcap, maskings = 1.0, 0.0, list[Masking]()
     for _ in range(_LONGEST):
@@ -116,7 +116,7 @@ def _scores(value: Value) -> Scores | None:
             value, scale = found[0], scale * found[1]
         elif value.op == "Tanh" and not softcap:  # c * Tanh(s) is c * Tanh(s * c / c)
             value, softcap = operands(value)[0], scale
-        elif _changes_nothing(value):
+        elif _changes_nothing(value, dtype):
             value = operands(value)[0]
         elif value.op in ("Add", "Where", "Max") and not softcap and (source := _masked_operand(value)):
             maskings.append(Masking(value, source, scale))
@@ -149,7 +149,7 @@ def _with_heads(parts: list[Value]) -> list[Value]:
     """Operands of rank 3 as they were before batch and heads were merged, or else as one head."""
     if any(each.rank != 3 for each in parts):
         return parts
-    if all(each.op == "Reshape" and _changes_nothing(each) and may_fuse(each) for each in parts):
+    if all(each.op == "Reshape" and _changes_nothing(each, each.dtype) and may_fuse(each) for each in parts):
         sources = [operands(each)[0] for each in parts]
         if len({each.shape and each.shape[:-2] for each in sources}) == 1 and sources[0].rank == 4:
             return sources

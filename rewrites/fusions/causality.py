@@ -36,7 +36,7 @@ def _triangles(value: Value, length: Dim, depth: int) -> Array | None:
         return _triangles(parts[0], length, depth - 1)
     if value.op == "Slice" and square:
         table = _corner_of(value)
-        return table and _of_table(table)
+        return _of_table(table) if table else None
     if value.op == "Trilu" and square:
         upper, inner = value.attrs["upper"], _triangles(parts[0], length, depth - 1)
         if inner is None or (parts[1].ints if len(parts) > 1 else (0,)) != (upper,):
@@ -68,7 +68,8 @@ def _of_table(table: Tensor) -> Array | None:
         return None
     array = table.array
     found = array.ravel()[:2]
-    return found if (array == np.where(np.tri(*table.shape[-2:], dtype=bool), *found)).all() else None
+    lower = np.tri(table.shape[-2], table.shape[-1]) == 1
+    return found if np.all(array == np.where(lower, found[0], found[1])) else None
 
 
 def _corner_of(value: Value) -> Tensor | None:

@@ -33,15 +33,15 @@ class Mask(NamedTuple):
 
 
 def as_attention_mask(
-    maskings: list[Masking], shape: Shape, lengths: Value, dtype: DType, *, zeroes_nan: bool
+    maskings: list[Masking], shape: Shape, sizes: list[Value], dtype: DType, *, zeroes_nan: bool
 ) -> Mask | None:
-    """The mask for scores of this shape, whose last two sizes `lengths` holds.
+    """The mask for scores of this shape, whose numbers of samples, queries and keys `sizes` holds.
 
     With `zeroes_nan`, the model itself gives 0 for a row of minus infinities.
     """
     bias = None
     for masking in maskings:
-        if (bias := _applied(masking, bias, shape, alone=len(maskings) == 1)) is None or bias.dtype != dtype:
+        if (bias := _applied(masking, bias, shape, sizes[0], alone=len(maskings) == 1)) is None or bias.dtype != dtype:
             return None
     if bias is None:
         return Mask()
@@ -51,20 +51,20 @@ def as_attention_mask(
     if _reaches_lowest(extremes, bias.dtype):
         bias = _above_lowest(bias)
     if bias.shape is None or bias.shape[-2:] != shape[2:]:
-        bias = op.Expand(bias, lengths)
+        bias = op.Expand(bias, op.Concat(*sizes[1:], axis=0))
     if extremes.infinite and not zeroes_nan:
         largest = op.ReduceMax(bias, [-1])
         bias += largest - largest  # NaN in a row of minus infinities, and otherwise 0
     return Mask(bias)
 
 
-def _applied(masking: Masking, bias: Value | None, shape: Shape, *, alone: bool) -> Value | None:
+def _applied(masking: Masking, bias: Value | None, shape: Shape, batch: Value, *, alone: bool) -> Value | None:
     """What is added to the scores after this step, given what was added before it."""
     step, scores, scale = masking
     *condition, first, second = operands(step)
     other = second if first == scores else first
     if step.op == "Add":
-        if (term := _per_head(other, step, shape)) is None:
+        if (term := _per_head(other, step, shape, batch)) is None:
             return None
         term = term if scale == 1 else term * scale
         return term if bias is None else bias + term
@@ -77,18 +77,24 @@ def _applied(masking: Masking, bias: Value | None, shape: Shape, *, alone: bool)
     if alone and step.dtype is DType.FLOAT32 and fill <= _DOMINANT:
         fill = min(fill, _ABSORBING)
     overflows = -math.inf < fill < float(np.finfo(step.dtype.numpy).min)
-    if not fill <= _ABSORBING or overflows or (test := _per_head(condition[0], step, shape)) is None:
+    if not fill <= _ABSORBING or overflows or (test := _per_head(condition[0], step, shape, batch)) is None:
         return None
     kept = bias or constant(0, step.dtype)
     return op.Where(test, kept, fill) if first == scores else op.Where(test, constant(fill, step.dtype), kept)
 
 
-def _per_head(mask: Value, step: Value, shape: Shape) -> Value | None:
+def _per_head(mask: Value, step: Value, shape: Shape, batch: Value) -> Value | None:
     """The mask so that it broadcasts with [batch, heads, queries, keys] as it did with the scores in this step."""
     if mask.shape is None or step.shape is None:
         return None
     if step.shape[:-1] == shape[:-1] or (len(mask.shape) <= 2 and step.shape[-2] == shape[2]):
         return mask
+    match step.shape, (1,) * (5 - len(mask.shape)) + mask.shape:
+        case (images, int(windows), *rest, _), (1, _, int(heads), int(rows), int(columns)) if windows:
+            # The batch is made of the windows of each image, and each window has its mask.
+            if (images * windows, *rest) == shape[:3]:
+                repeated = op.Expand(mask, op.Concat(batch / windows, [windows, 1, 1, 1], axis=0))
+                return op.Reshape(repeated, [-1, heads, rows, columns])
     if step.shape[:-1] != (shape[0] * shape[1], shape[2]):
         return None
     if shape[1] == 1 or mask.shape[0] == 1:

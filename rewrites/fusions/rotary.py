@@ -119,7 +119,8 @@ def _repeats(table: Value, depth: int) -> bool:
     if not table.shape or not isinstance(width := table.shape[-1], int) or width % 2 or not depth:
         return False
     if table.tensor is not None:
-        return bool(np.array_equal(*np.split(table.tensor.array, 2, axis=-1)))
+        first, second = np.split(table.tensor.array, 2, axis=-1)
+        return bool(np.array_equal(first, second))
     parts = operands(table)
     if table.op == "Concat":
         return is_last_axis(table.attrs["axis"], table) and len(parts) == 2 and parts[0] == parts[1]
