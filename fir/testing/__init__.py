@@ -1,9 +1,10 @@
 """Checks that a rule or a pass keeps a graph's meaning, and the hypothesis strategies behind them."""
 
-from fir.testing.checks import CheckError, RarelyFiresError, Tally, UnsoundError, check_pass, check_rule
+from fir.testing.checks import CheckError, RarelyFiresError, UnsoundError, check_pass, check_rule
 from fir.testing.discovery import foreign_operators, generator_in, rules_in
 from fir.testing.feeds import Case
 from fir.testing.judge import Fault
+from fir.testing.search import Tally
 from fir.testing.strategies import OPERATORS, arrays, cases, cases_matching, graphs
 
 __all__ = [

@@ -1,31 +1,27 @@
-"""Searches for a case on which a rule or a pass is wrong, and shrinks it."""
+"""`check_rule` and `check_pass`."""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-import hypothesis
-from hypothesis import strategies as st
-
 from fir.formats import to_onnx
-from fir.ir import Error, Graph, UnsupportedError, UsageError, printable
+from fir.ir import Error, UsageError, printable
 from fir.rewriting import Merge, Rule, explain
 from fir.rewriting.patterns import Op
-from fir.testing.choices import Guide
-from fir.testing.judge import Fault, Result, judge
-from fir.testing.strategies import Drawn, Examples, custom, matching, whole
-from fir.verify.runtime import RunError
+from fir.testing.generators import Generator, matching, whole
+from fir.testing.judge import Fault
+from fir.testing.search import Search, Tally
+from fir.testing.strategies import Examples, drawn_from
 
-DEFAULT_FIRINGS = 60
+DEFAULT_FIRINGS = 100
 _PATIENCE = 20  # graphs drawn per firing that is asked for
 _ENOUGH = 4  # a rule passes if it reaches one in this many of those firings
-_ROUND = 60  # graphs drawn between updates of the guides
-_SHRINKS = 400  # graphs tried after the first fault
+_ROUND = 120  # graphs drawn between two looks at the tally
 
 Folder = str | os.PathLike[str] | None
 
@@ -49,111 +45,10 @@ class UnsoundError(CheckError):
         super().__init__(f"{name} is unsound: {text}\n\nsaved in {self.folder}")
 
 
-@dataclass
-class Tally:
-    """What a check did."""
-
-    drawn: int = 0
-    changed: int = 0  # distinct graphs that were changed, and then agreed on at least one feed
-    feeds: int = 0  # on which the two sides agreed
-    obstacles: Counter[str] = field(default_factory=Counter)  # why the other graphs did not count
-
-    def __str__(self) -> str:
-        return f"changed {self.changed} of {self.drawn} graphs, and agreed on {self.feeds} feeds"
-
-
-class Search:
-    """Rounds of hypothesis. Graphs that were changed guide the later rounds."""
-
-    def __init__(self, function: Callable[[Graph], Any], *, exact: bool, shrink: bool = True) -> None:
-        self.function, self.exact, self.shrink = function, exact, shrink
-        self.tally = Tally()
-        self.guides: list[Guide] = []
-        self.declined: list[Graph] = []
-        self.is_known: Callable[[Fault], bool] = lambda _: False
-        self._seen: dict[tuple[Graph, int], Fault | None] = {}
-
-    def round(self, strategy: st.SearchStrategy[Drawn | None], count: int, seed: int) -> Fault | None:
-        """The simplest fault that so many graphs lead to, if any."""
-        faults: list[Fault] = []
-        tries = 0
-
-        @hypothesis.seed(seed)
-        @hypothesis.settings(
-            hypothesis.settings.get_profile("default"),
-            max_examples=count,
-            database=None,
-            deadline=None,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * self.shrink],
-            report_multiple_bugs=False,
-            verbosity=hypothesis.Verbosity.quiet,
-        )
-        @hypothesis.given(strategy)
-        def attempt(drawn: Drawn | None) -> None:
-            nonlocal tries
-            tries += bool(faults)
-            if tries > _SHRINKS:
-                raise _Enough
-            if fault := self._try(drawn):
-                faults.append(fault)
-                raise _FoundError
-
-        try:
-            attempt()
-        except (_FoundError, _Enough, hypothesis.errors.Flaky):
-            if not faults:
-                raise
-        except hypothesis.errors.Unsatisfiable:
-            self.tally.drawn += count
-            self.tally.obstacles["the generator rejected every graph"] += count
-        return min(reversed(faults), key=lambda fault: len(str(fault.case.graph).split("\n")), default=None)
-
-    def _try(self, drawn: Drawn | None) -> Fault | None:
-        self.tally.drawn += 1
-        if drawn is None:
-            self.tally.obstacles["no valid graph was found for the pattern"] += 1
-            return None
-        if (key := (drawn.bare.graph, 0 if not drawn.bare.feeds else self.tally.drawn)) not in self._seen:
-            self._seen[key] = self._judged(drawn)
-        return self._seen[key]
-
-    def _judged(self, drawn: Drawn) -> Fault | None:
-        graph, tally = drawn.bare.graph, self.tally
-        after: Result
-        try:
-            after = self.function(graph)
-        except Exception as error:
-            after = error
-        if after is graph:
-            self.declined.append(graph)
-            return None
-        try:
-            verdict = judge(drawn.case(), after, exact=self.exact)
-        except (RunError, UnsupportedError) as error:
-            tally.obstacles[f"the generated graph does not run: {error}"] += 1
-            return None
-        if isinstance(verdict, Fault):
-            return None if self.is_known(verdict) else verdict
-        if verdict:
-            tally.changed += 1
-            tally.feeds += verdict
-            self.guides += [drawn.guide] if drawn.guide else []
-        return None
-
-
-class _FoundError(Exception):
-    """Has hypothesis shrink the case."""
-
-
-class _Enough(BaseException):
-    """Stops hypothesis from shrinking further."""
-
-
 def check_rule(
     rule: Rule,
     *,
-    examples: Examples | Callable[[], Examples] | None = None,
+    examples: Examples | None = None,
     firings: int = DEFAULT_FIRINGS,
     seed: int = 0,
     shrink: bool = True,
@@ -166,44 +61,39 @@ def check_rule(
     """
     if not isinstance(rule, Rule):
         raise UsageError(f"{rule!r} is not a rule; check_pass takes any function of a graph")
-    search = Search(rule, exact=rule.exact, shrink=shrink)
-    examples, tally = rule.examples if examples is None else examples, search.tally
-    for turn in range(-(-firings * _PATIENCE // _ROUND)):
-        strategy = rule_graphs(rule, examples, search.guides)
-        if fault := search.round(strategy, _ROUND, seed * 1000 + turn):
-            raise UnsoundError(rule.name, fault, folder)
-        if tally.changed >= firings:
-            break
-    if tally.changed * _ENOUGH < firings:
+    search = Search(rule, exact=rule.exact, seed=seed, shrink=shrink)
+    if fault := search_rule(search, rule, rule.examples if examples is None else examples, firings):
+        raise UnsoundError(rule.name, fault, folder)
+    if search.tally.changed * _ENOUGH < firings:
         raise RarelyFiresError(_too_rare(rule, search))
-    return tally
+    return search.tally
 
 
-def rule_graphs(rule: Rule, examples: Any, guides: Sequence[Guide] = ()) -> st.SearchStrategy[Drawn | None]:
-    """Graphs for one rule, most of them close to one of the guides."""
-    is_specific = not isinstance(rule, Merge) and any(isinstance(part, Op) and part.ops for part in rule.pattern.walk())
-
-    def generated(guide: Guide | None) -> st.SearchStrategy[Drawn | None]:
-        fitted = matching(rule.pattern, guide)
-        return (
-            fitted
-            if is_specific
-            else whole(4, guide=guide)
-            if isinstance(rule, Merge)
-            else fitted | whole(4, guide=guide)
-        )
-
-    options = [generated(None), *map(generated, guides[:: len(guides) // 12 + 1])]
-    options += [options[0]] * (len(options) // 3)
+def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: int) -> Fault | None:
+    """Tries graphs for this rule until the search's function has changed so many, or patience runs out."""
+    tally = search.tally
     if examples is not None:
-        options += [custom(_strategy(examples))] * (2 * len(options))
-    return _one_of(options)
+        strategy = drawn_from(examples)
+        for _ in range(0, firings * _PATIENCE // 4, count := max(_ROUND, firings)):
+            if (fault := search.sample(strategy, count)) or tally.changed * 3 >= firings * 2:
+                break
+        if fault:
+            return fault
+    generators, changed = generators_for(rule), tally.changed
+    for turn in range(firings * (_PATIENCE if examples is None else 2)):
+        if tally.changed >= max(firings, changed + firings // 3):
+            break
+        if fault := search.step(generators[turn % len(generators)]):
+            return fault
+    return None
 
 
-@st.composite
-def _one_of(draw: st.DrawFn, options: list[st.SearchStrategy[Drawn | None]]) -> Drawn | None:
-    """Unlike `st.one_of`, this counts repeats."""
-    return draw(options[draw(st.integers(0, len(options) - 1))])
+def generators_for(rule: Rule) -> list[Generator]:
+    """What makes graphs for a rule from its pattern alone. A pattern that names no operator gets whole graphs too."""
+    fitted, free = partial(matching, pattern=rule.pattern), partial(whole, most_nodes=4)
+    if isinstance(rule, Merge):
+        return [free]
+    return [fitted] if any(isinstance(part, Op) and part.ops for part in rule.pattern.walk()) else [fitted, free]
 
 
 def check_pass(
@@ -211,7 +101,7 @@ def check_pass(
     *,
     onnx: bool = False,
     exact: bool | None = None,
-    examples: Examples | Callable[[], Examples] | None = None,
+    examples: Examples | None = None,
     graphs: int = 200,
     seed: int = 0,
     shrink: bool = True,
@@ -223,19 +113,17 @@ def check_pass(
     """
     name = getattr(function, "name", None) or getattr(function, "__name__", "the pass")
     exact = getattr(function, "exact", False) is True if exact is None else exact
-    search = Search((lambda graph: function(to_onnx(graph))) if onnx else function, exact=exact, shrink=shrink)
-    if fault := search.round(whole(10) if examples is None else custom(_strategy(examples)), graphs, seed):
+    applied = (lambda graph: function(to_onnx(graph))) if onnx else function
+    search = Search(applied, exact=exact, seed=seed, shrink=shrink)
+    if examples is None:
+        fault = next(filter(None, (search.step(whole, guided=False) for _ in range(graphs))), None)
+    else:
+        fault = search.sample(drawn_from(examples), graphs)
+    if fault:
         raise UnsoundError(str(name), fault, folder)
     if not search.tally.changed:
         raise RarelyFiresError("\n  ".join([f"{name} {search.tally}", *_commonest(search.tally.obstacles)]))
     return search.tally
-
-
-def _strategy(examples: Any) -> Examples:
-    found = examples if isinstance(examples, st.SearchStrategy) or not callable(examples) else examples()
-    if not isinstance(found, st.SearchStrategy):
-        raise UsageError(f"examples must be a hypothesis strategy or a function that gives one, not {examples!r}")
-    return found
 
 
 def _too_rare(rule: Rule, search: Search) -> str:

@@ -1,29 +1,54 @@
-"""Every decision of a generator is one small integer drawn from hypothesis, so that 0 is the simplest and all shrinks.
+"""Every decision of a generator is one small integer with a label, and 0 is the simplest.
 
-A guide holds the decisions of an earlier example, such as one on which a rule fired. Following most of them gives
-that example's neighbours: more graphs on which the rule fires, and those on which it only just must not.
+Hypothesis can make the decisions, and then shrinks them. But a label also outlasts changes to other decisions, so an
+example can be replayed with a few of them changed. That gives the neighbours of a graph on which a rule fired: more on
+which it fires, and those on which it only just must not.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeAlias, TypeVar
+from random import Random
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from hypothesis import strategies as st
 
 T = TypeVar("T")
-Label: TypeAlias = tuple[str, int, int]  # the scope, the number of options, and which such decision in that scope
-Guide: TypeAlias = Mapping[Label, int]
 
-_LOYALTY = 7  # one in this many guided decisions is made afresh
+
+class Label(NamedTuple):
+    scope: str
+    options: int
+    turn: int  # which decision with that many options in that scope
+
+
+Decisions: TypeAlias = Mapping[Label, int]
+Source: TypeAlias = Callable[[Label], int]
+
+_ECHO_ODDS = 7  # one in this many decisions that could repeat another is made afresh
+
+
+def drawing(draw: st.DrawFn) -> Source:
+    return lambda label: draw(_below(label.options))
+
+
+def replaying(decisions: Decisions) -> Source:
+    return lambda label: decisions.get(label, 0)
+
+
+def varying(decisions: Decisions, random: Random, rate: float) -> Source:
+    """Repeats the decisions, but for this share of them."""
+    return lambda label: (
+        decisions[label] if label in decisions and random.random() > rate else int(random.random() * label.options)
+    )
 
 
 class Chooser:
-    def __init__(self, draw: st.DrawFn, guide: Guide | None = None) -> None:
-        self._draw, self._guide = draw, guide or {}
+    def __init__(self, source: Source) -> None:
+        self._source = source
         self.made: dict[Label, int] = {}
-        self._counts: Counter[tuple[str, int]] = Counter()
+        self._turns: Counter[tuple[str, int]] = Counter()
         self._scope = ""
         self._echoed: str | None = None
 
@@ -32,15 +57,10 @@ class Chooser:
         count = len(options)
         if count == 1:
             return options[0]
-        turn = self._counts[self._scope, count]
-        self._counts[self._scope, count] += 1
-        advice = self._guide.get((self._scope, count, turn))
-        if advice is None and self._echoed is not None:
-            advice = self.made.get((self._echoed, count, turn))
-        index = self._draw(_below(count if advice is None else count * _LOYALTY))
-        if index >= count:
-            index = advice or 0
-        self.made[self._scope, count, turn] = index
+        label = self._label(self._scope, count)
+        index = None if self._echoed is None else self.made.get(label._replace(scope=self._echoed))
+        if index is None or self._decide(self._label(f"{self._scope}/echo", _ECHO_ODDS)) == _ECHO_ODDS - 1:
+            index = self._decide(label)
         return options[index]
 
     def one_in(self, odds: int) -> bool:
@@ -68,6 +88,15 @@ class Chooser:
             yield
         finally:
             self._scope, self._echoed = scope, echoed
+
+    def _label(self, scope: str, options: int) -> Label:
+        turn = self._turns[scope, options]
+        self._turns[scope, options] = turn + 1
+        return Label(scope, options, turn)
+
+    def _decide(self, label: Label) -> int:
+        index = self.made[label] = self._source(label)
+        return index
 
 
 @cache

@@ -21,7 +21,9 @@ def grow(g: Grower, steps: int, ops: Sequence[str] = LIKELY_OPS) -> None:
     scene, name = g.scene, ""
     for step in range(steps):
         with scene.within(f"step {step}"), suppress(UnfitError):
-            how = scene.pick(("node", "node", "node", "node", "node", "same operator", "twins", "idiom"))
+            how = scene.pick(("nothing", *["node"] * 10, "same operator", "same operator", "twins", "idiom", "idiom"))
+            if how == "nothing":  # so that a step can be shrunk away
+                continue
             if how == "idiom" and ops is LIKELY_OPS:
                 scene.pick(IDIOMS)(g)
                 continue

@@ -30,6 +30,10 @@ class Fault(NamedTuple):
     after: Result
     feed: Feed
 
+    @property
+    def size(self) -> int:
+        return sum(self.case.graph.op_counts.values())
+
     def __str__(self) -> str:
         lines = [f"{self.kind}: {self.reason}", "", "before:", str(self.case.graph)]
         if not isinstance(self.after, Exception):

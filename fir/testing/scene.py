@@ -7,13 +7,11 @@ with the witnesses for inputs tells the actual shape of every value, and whether
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from hypothesis import strategies as st
-
 from fir.ir import Array, Attrs, DType, Fact, Graph, Header, OutPort, Tensor, UnsupportedError
 from fir.ops import STANDARD, Value, build, constant, parameter, place
 from fir.ops.kernels import opset_objection, runtime_objection, typing_of
 from fir.ops.spelling import write
-from fir.testing.choices import Chooser, Guide
+from fir.testing.choices import Chooser, Source
 from fir.testing.feeds import Witness
 from fir.testing.numbers import CONSTANT_STYLES, SEEDS, filled
 
@@ -63,8 +61,8 @@ class Want(NamedTuple):
 
 
 class Scene(Chooser):
-    def __init__(self, draw: st.DrawFn, opsets: Sequence[int] = OPSETS, guide: Guide | None = None) -> None:
-        super().__init__(draw, guide)
+    def __init__(self, source: Source, opsets: Sequence[int] = OPSETS) -> None:
+        super().__init__(source)
         self.opset = self.pick(opsets)
         self.pool: list[Sample] = []  # what a new node may read
         self.constants: list[Sample] = []

@@ -1,0 +1,153 @@
+"""Looks for a case on which a function of a graph is wrong."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from random import Random
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+
+from fir.ir import Graph, UnsupportedError
+from fir.testing.choices import Decisions, replaying, varying
+from fir.testing.feeds import Case
+from fir.testing.generators import Drawn, Generator
+from fir.testing.judge import Fault, Result, judge
+from fir.testing.shrinking import cut_down, simplest
+from fir.verify.runtime import RunError
+
+_RATES = (0.04, 0.08, 0.15, 0.3, 1.0, 1.0)  # of decisions that differ from those of the guide
+_SHRINKS = 300  # graphs tried after the first fault
+
+
+@dataclass
+class Tally:
+    """What a check did."""
+
+    drawn: int = 0
+    changed: int = 0  # distinct graphs that were changed, and then agreed on at least one feed
+    feeds: int = 0  # on which the two sides agreed
+    obstacles: Counter[str] = field(default_factory=Counter)  # why the other graphs did not count
+
+    def __str__(self) -> str:
+        return f"changed {self.changed} of {self.drawn} graphs, and agreed on {self.feeds} feeds"
+
+
+class Search:
+    def __init__(self, function: Callable[[Graph], Any], *, exact: bool, seed: int, shrink: bool = True) -> None:
+        self._function, self._exact, self._shrinks = function, exact, _SHRINKS * shrink
+        self._random = Random(seed)
+        self.tally = Tally()
+        self.declined: deque[Graph] = deque(maxlen=200)
+        self._seen: set[Graph] = set()
+        self._guides: dict[Generator, dict[Hashable, list[Decisions]]] = {}
+
+    def step(self, generator: Generator, *, guided: bool = True) -> Fault | None:
+        """Tries one graph: a new one, or a neighbour of one that was changed before."""
+        random, guides = self._random, self._guides.setdefault(generator, {})
+        # Each kind of graph is as likely a guide as any other, however easy it is to come by.
+        guide = random.choice(random.choice(list(guides.values()))) if guides else {}
+        drawn, changed = generator(varying(guide, random, random.choice(_RATES))), self.tally.changed
+        fault = self._tried(drawn)
+        if drawn is None:
+            return None
+        if guided and self.tally.changed > changed:
+            guides.setdefault(_kind(drawn.bare.graph), []).append(drawn.decisions)
+        if fault is None or not self._shrinks:
+            return fault
+
+        def replayed(decisions: Decisions) -> tuple[Decisions, Fault] | None:
+            again = generator(replaying(decisions))
+            found = again and self.fault_in(again.case())
+            return (again.decisions, found) if again and found else None
+
+        return cut_down(simplest(drawn.decisions, fault, replayed, self._shrinks), self.fault_in)
+
+    def sample(self, strategy: st.SearchStrategy[Drawn], count: int) -> Fault | None:
+        """Has hypothesis try so many graphs, and shrink the first that fails."""
+        faults: list[Fault] = []
+        tries = 0
+
+        @hypothesis.seed(self._random.getrandbits(32))
+        @hypothesis.settings(
+            hypothesis.settings.get_profile("default"),
+            max_examples=count,
+            database=None,
+            deadline=None,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            report_multiple_bugs=False,
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        @hypothesis.given(strategy)
+        def attempt(drawn: Drawn) -> None:
+            nonlocal tries
+            tries += bool(faults)
+            if fault := self.fault_in(drawn.case()) if faults else self._tried(drawn):
+                faults.append(fault)
+            if faults and tries >= self._shrinks:
+                raise _Enough
+            if fault:
+                raise _FoundError
+
+        try:
+            attempt()
+        except (_FoundError, _Enough, hypothesis.errors.Flaky):
+            if not faults:
+                raise
+        except hypothesis.errors.Unsatisfiable:
+            self.tally.obstacles["the generator rejected every graph"] += count
+        fault = min(reversed(faults), key=lambda each: each.size, default=None)
+        return cut_down(fault, self.fault_in) if fault and self._shrinks else fault
+
+    def fault_in(self, case: Case) -> Fault | None:
+        """Tries one case, off the record."""
+        try:
+            verdict = (after := self._applied(case.graph)) is not case.graph and judge(case, after, exact=self._exact)
+        except (RunError, UnsupportedError):
+            return None
+        return verdict if isinstance(verdict, Fault) else None
+
+    def _tried(self, drawn: Drawn | None) -> Fault | None:
+        tally = self.tally
+        tally.drawn += 1
+        if drawn is None:
+            tally.obstacles["no valid graph was found"] += 1
+            return None
+        graph = drawn.bare.graph
+        if (after := self._applied(graph)) is graph:
+            self.declined.append(graph)
+            return None
+        is_new = graph not in self._seen
+        self._seen.add(graph)
+        try:
+            verdict = (is_new or bool(drawn.bare.feeds)) and judge(drawn.case(), after, exact=self._exact)
+        except (RunError, UnsupportedError) as error:
+            tally.obstacles[f"the generated graph does not run: {error}"] += 1
+            return None
+        if isinstance(verdict, Fault):
+            return verdict
+        tally.changed += is_new and verdict > 0
+        tally.feeds += verdict
+        return None
+
+    def _applied(self, graph: Graph) -> Result:
+        try:
+            return self._function(graph)  # type: ignore[no-any-return]
+        except Exception as error:
+            return error
+
+
+class _FoundError(Exception):
+    """Has hypothesis shrink the case."""
+
+
+class _Enough(BaseException):
+    """Stops hypothesis from shrinking further."""
+
+
+def _kind(graph: Graph) -> Hashable:
+    facts = [fact for _, node in graph.operations() for fact in node.facts]
+    is_static = all(fact.static_shape is not None for fact in facts)
+    return tuple(graph.op_counts)[:4], frozenset(fact.dtype for fact in facts), is_static, bool(graph.inputs)
