@@ -45,7 +45,7 @@ def whole(
 def matching(source: Source, pattern: Pattern) -> Drawn | None:
     named = [name for part in pattern.walk() if isinstance(part, Op) and len(part.ops) == 1 for name in part.ops]
     scene = Scene(source, [n for n in OPSETS if all(signature(name, n) for name in named)] or OPSETS)
-    scene.mostly_constant = scene.one_in(12 if named else 2)
+    scene.mostly_constant = not any(isinstance(part, Op) and part.ops for part in pattern.walk()) and scene.one_in(2)
     g = Grower(scene, reuses=False)
     try:
         roots = _siblings(g, pattern) if isinstance(pattern, Siblings) else [g.supply(pattern, Want())]

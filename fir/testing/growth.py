@@ -22,7 +22,7 @@ class Grower:
         self.scene, self._reuses = scene, reuses
         self.bound: dict[Any, Any] = {}  # a part of the pattern -> its sample or attribute
         self.beside: list[Sample] = []  # consumers that the pattern demands
-        self._in_context = False
+        self._in_context, self._latest = False, ""
 
     def node(self, name: str, want: Want, pattern: Op | None = None) -> list[Sample]:
         """The outputs of a new node. Raises `UnfitError` if this attempt gives no valid one."""
@@ -31,6 +31,7 @@ class Grower:
         if (recipe := RECIPES.get(split_name(name)[1])) is None:
             raise UnfitError
         site = Site(self.scene, name, want, pattern, self.supply, self.bound)
+        self._latest = name
         recipe.fill(site)
         made = site.finish()
         self.scene.pool += made
@@ -85,7 +86,7 @@ class Grower:
         fitting = [each for each in reversed(scene.pool) if want.fits(each)]
         if fitting and scene.one_in(8) != self._reuses:
             return fitting[min(scene.pick((0, 0, 0, 0, 1, 1, 2, 3, 5, 8)), len(fitting) - 1)]
-        if not self._reuses and not self._in_context and scene.one_in(6) and (found := self._context(want)):
+        if not self._reuses and not self._in_context and scene.one_in(5) and (found := self._context(want)):
             return found
         return scene.input(scene.dtype(want.dtypes), scene.shape(want), default=is_weight and scene.one_in(3))
 
@@ -94,7 +95,8 @@ class Grower:
         self._in_context = True
         try:
             with self.scene.within("context"):
-                return next(filter(want.fits, self.node(self.scene.pick(LIKELY_OPS), want)), None)
+                name = self._latest if self._latest and self.scene.one_in(3) else self.scene.pick(LIKELY_OPS)
+                return next(filter(want.fits, self.node(name, want)), None)
         except UnfitError:
             return None
         finally:

@@ -66,6 +66,7 @@ class Scene(Chooser):
         self.opset = self.pick(opsets)
         self.pool: list[Sample] = []  # what a new node may read
         self.constants: list[Sample] = []
+        self.cuts: dict[tuple[Value, int], int] = {}  # where the last piece along an axis of a value ended
         self.depth = 0  # how many bodies enclose the node being made
         self.mostly_constant = False
         self._dtype, self._sizes = self.pick(_LIKELY_DTYPES), self.pick(_SIZE_PALETTES)

@@ -150,4 +150,4 @@ class _Enough(BaseException):
 def _kind(graph: Graph) -> Hashable:
     facts = [fact for _, node in graph.operations() for fact in node.facts]
     is_static = all(fact.static_shape is not None for fact in facts)
-    return tuple(graph.op_counts)[:4], frozenset(fact.dtype for fact in facts), is_static, bool(graph.inputs)
+    return graph.inputs and (tuple(graph.op_counts)[:4], frozenset(fact.dtype for fact in facts), is_static)

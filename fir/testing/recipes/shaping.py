@@ -133,7 +133,7 @@ def slice_(s: Site) -> None:
     x = s.data(_WITH_AXES)
     has_axes, has_steps = s.has(3), s.has(4)
     axes = s.scene.subset(range(x.rank), 1) if has_axes else range(s.pick(range(1, x.rank + 1)))
-    starts, ends, steps = zip(*(_cut(s, x.shape[axis], has_steps) for axis in axes), strict=True)
+    starts, ends, steps = zip(*(_cut(s, x, axis, has_steps) for axis in axes), strict=True)
     s.setting(1, starts)
     s.setting(2, ends)
     if has_axes:
@@ -142,7 +142,10 @@ def slice_(s: Site) -> None:
         s.setting(4, steps)
 
 
-def _cut(s: Site, size: int, has_steps: bool) -> tuple[int, int, int]:
+def _cut(s: Site, x: Sample, axis: int, has_steps: bool) -> tuple[int, int, int]:
+    size = x.shape[axis]
+    if s.one_in(4):
+        return *_next_piece(s, x, axis, s.pick((1, 2, max(size // 2, 1)))), 1
     step = s.pick((1, 1, 1, 1, 2, -1, -1, -2, 3)) if has_steps else 1
     if step < 0:
         return (
@@ -154,10 +157,19 @@ def _cut(s: Site, size: int, has_steps: bool) -> tuple[int, int, int]:
     return start, s.pick((_END, _END, size, size, size + 1, size - 1, -1, 1, 2, 0, 2**31 - 1)), step
 
 
+def _next_piece(s: Site, x: Sample, axis: int, length: int) -> tuple[int, int]:
+    """The range that follows the one last taken from this axis, so that siblings cut a value up between them."""
+    start = s.scene.cuts.get((x.value, axis), 0)
+    s.scene.cuts[x.value, axis] = start + length
+    return start, start + length
+
+
 @recipe("Gather")
 def gather(s: Site) -> None:
     x = s.data(_WITH_AXES, like_result=False)
-    size = x.shape[s.axis(x.rank)]
+    size = x.shape[axis := s.axis(x.rank)]
+    if size and s.one_in(4):
+        return s.setting(1, np.full(s.pick(((), (1,))), _next_piece(s, x, axis, 1)[0] % size))
     shape = s.pick(((), (), (1,), (2,), (size,), (size,), (1, 2), (2, 2), (0,)))
     s.setting(1, _indices(s, size, shape), s.pick((DType.INT64, DType.INT64, DType.INT32)))
 
