@@ -9,6 +9,7 @@ MOVES = frozenset({
 })  # fmt: skip
 # Learnt weights mix their operand so that the result can be about anything.
 _MIXES = frozenset({"MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", "MatMulInteger", "ConvInteger"})
+_SELECTS = frozenset({"NonZero", "Compress", "Unique", "NonMaxSuppression", "If", "Loop"})
 # From which operand on an operator's operands say how large its result is.
 _FIRST_SIZE_OPERAND = {
     **dict.fromkeys(("Range", "ConstantOfShape", "HannWindow", "HammingWindow", "BlackmanWindow"), 0),
@@ -33,6 +34,11 @@ def steering(graph: Graph) -> set[int]:
                 ports = node.inputs
         found.update(port.node for port in ports if port)
     return found
+
+
+def decide_sizes(graph: Graph, keys: set[int]) -> bool:
+    """Whether other numbers in these nodes may give any value another shape."""
+    return not keys.isdisjoint(steering(graph)) or any(graph.nodes[key].op in _SELECTS for key in reached(graph, keys))
 
 
 def free_values(graph: Graph) -> set[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from fir.ir import Array, Graph, OutPort
 from fir.verify.alignment import Alignment, Claim, Segment
 from fir.verify.cutting import record
-from fir.verify.flow import MOVES, steering
+from fir.verify.flow import MOVES, decide_sizes
 from fir.verify.pair import CANNOT_RUN, Mismatch, Pair, Runner
 from fir.verify.randomness import is_random
 from fir.verify.runtime import Data, Feed
@@ -95,7 +95,7 @@ class Segments:
 
     def _stressed(self, segment: Segment, free: list[str], values: dict[OutPort, Data]) -> Mismatch | None:
         """Tries extreme values where the graph could hold any, which the model's inputs may hardly ever bring about."""
-        if not free or any(graph.port(name).node in steering(graph) for graph in segment.graphs for name in free):
+        if not free or any(decide_sizes(graph, {graph.port(name).node for name in free}) for graph in segment.graphs):
             return None
         pair, usual = self._pair(segment), _feed(segment, values)
         for label, change in _EXTREMES.items():

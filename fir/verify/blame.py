@@ -1,0 +1,107 @@
+"""Checks all that a pipeline did, and names the rewrite that broke the model."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fir.ir import Graph, GraphError
+from fir.rewriting import Step
+from fir.verify.comparison import Comparison, compare, counted
+from fir.verify.neighbourhoods import Neighbourhoods
+from fir.verify.pair import CANNOT_RUN, Mismatch
+from fir.verify.runtime import Session
+
+_MOST_NODES_NAMED = 8
+
+
+class Audit(NamedTuple):
+    """What `audit` found. It is true if nothing is wrong."""
+
+    whole: Comparison
+    mismatch: Mismatch | None = None  # on the smallest graphs that were found to show it
+    culprit: Step | None = None
+    checked: int = 0  # how many rewrites were checked on their own neighbourhood
+    unchecked: int = 0  # and how many only as part of the whole model
+
+    def __bool__(self) -> bool:
+        return self.mismatch is None
+
+    def __str__(self) -> str:
+        if self.mismatch is None:
+            rest = f" ({self.unchecked} more only within the whole model)" * bool(self.unchecked)
+            return f"checked {counted(self.checked, 'rewrite')} one by one{rest}; {self.whole}"
+        if (step := self.culprit) is None:
+            return f"no single rewrite is to blame, but the models differ: {self.mismatch}"
+        nodes = [step.before.nodes[key].describe() for key in dict.fromkeys(step.matched)]
+        place = f" at {', '.join(nodes[:_MOST_NODES_NAMED])}{', ...' * (len(nodes) > _MOST_NODES_NAMED)}" * bool(nodes)
+        place += f" in the {step.path[-1][1]} {step.before.header.name!r}" if step.path else ""
+        return f"the {'rule' if step.replaced else 'pass'} {step.name} is wrong{place}\n{self.mismatch}"
+
+
+def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
+    """Checks each of a trace's steps on its own neighbourhood, and the whole way from `before` to `after`.
+
+    If the runtime cannot load `before`, as with a TensorFlow graph, the check starts at the first version that it can.
+    """
+    versions = _versions(before, after, steps)
+    if not _loads(before) and _loads(after):
+        versions = versions[bisect_left(versions, True, key=lambda version: _loads(version[0])) :]
+    finite = not all(step.exact for step in steps)
+    whole = compare(versions[0][0], after, finite=finite)
+    neighbourhoods, checked = Neighbourhoods(whole.sizes), 0
+    suspects: list[tuple[Step, Mismatch]] = []
+    for step in steps:
+        if step.replaced:
+            found = neighbourhoods.check(step)
+            if found.confirmed:
+                return Audit(whole, found.mismatch, step)
+            suspects += [(step, found.mismatch)] if found.mismatch else []
+            checked += found.ran and not found.mismatch
+    if whole.mismatch is None:
+        return Audit(whole, checked=checked, unchecked=len(steps) - checked)
+    return _bisect(whole, versions, suspects, finite)
+
+
+def _versions(before: Graph, after: Graph, steps: Sequence[Step]) -> list[tuple[Graph, list[Step]]]:
+    """The whole graph as it changed, each time with the steps that led there: one, or those inside a body."""
+    found: list[tuple[Graph, list[Step]]] = [(before, [])]
+    inner: list[Step] = []
+    for step in steps:
+        if step.path:
+            inner.append(step)
+            continue
+        if step.before is not found[-1][0] and (inner or step.before.bodies):
+            found.append((step.before, inner))
+        found.append((step.after, [step]))
+        inner = []
+    return found if found[-1][0] is after else [*found, (after, inner)]
+
+
+def _bisect(
+    whole: Comparison, versions: list[tuple[Graph, list[Step]]], suspects: list[tuple[Step, Mismatch]], finite: bool
+) -> Audit:
+    """Finds the first version that differs from the original."""
+    results = {len(versions) - 1: whole}
+
+    def differs(index: int) -> bool:
+        if index not in results:
+            results[index] = compare(versions[0][0], versions[index][0], finite=finite)
+        return not results[index]
+
+    if len(versions) < 2:
+        return Audit(whole, whole.mismatch)
+    index = bisect_left(range(len(versions)), True, lo=1, key=differs)
+    candidates = versions[index][1]
+    for step, mismatch in suspects:
+        if any(step is each for each in candidates):
+            return Audit(whole, mismatch, step)
+    alone = len({step.name for step in candidates}) == 1
+    return Audit(whole, results[index].mismatch, candidates[0] if alone else None)
+
+
+def _loads(graph: Graph) -> bool:
+    try:
+        Session(graph)
+    except (*CANNOT_RUN, GraphError):
+        return False
+    return True
