@@ -3,6 +3,7 @@
     python benchmarks/verify_power.py peers TRAPS CACHE    the peers' results on the traps (NAME.onnxtxt, NAME.json)
     python benchmarks/verify_power.py epsilons MODEL       a model against itself without its layer-norm epsilons
     python benchmarks/verify_power.py alarms FOLDER...     fir's own results on traps, or on NAME/model.onnx
+    python benchmarks/verify_power.py audits FOLDER...     the same, as `fir optimize --verify` checks them
     python benchmarks/verify_power.py blame MODEL          `fir optimize --verify` with a rule that drops epsilons
 
 `peers` needs onnxsim, onnxslim, onnxscript and onnxoptimizer, and keeps their results in CACHE.
@@ -23,7 +24,7 @@ import fir
 import fir.cli
 import fir.verify
 import rewrites
-from fir.rewriting import P, rule, scalar, value
+from fir.rewriting import P, Trace, rule, scalar, value
 from fir.verify.closeness import difference
 from fir.verify.runtime import RunError, onnxruntime, run
 
@@ -121,15 +122,25 @@ def epsilons(model):
     print(fir.verify.compare(graph, faulty))
 
 
-def alarms(*folders):
+def alarms(*folders, steps=False):
     outcomes = Counter()
     for folder in folders:
         for path in sorted([*folder.glob("model.onnx"), *folder.glob("*/model.onnx"), *folder.glob("*.onnxtxt")]):
             graph, start = fir.load(path), time.process_time()
-            result = fir.verify.compare(graph, rewrites.optimize(graph))
+            try:
+                better = rewrites.optimize(graph, observer=(trace := Trace()))
+                result = fir.verify.audit(graph, better, trace.steps) if steps else fir.verify.compare(graph, better)
+            except fir.Error as error:
+                outcomes["errors"] += 1
+                print(f"{path.relative_to(folder.parent)}: error: {error}")
+                continue
             outcomes["alarms" if result.mismatch else "quiet"] += 1
             print(f"{path.relative_to(folder.parent)} ({time.process_time() - start:.1f} CPU-s): {result}", flush=True)
     print(dict(outcomes))
+
+
+def audits(*folders):
+    alarms(*folders, steps=True)
 
 
 def blame(model):
@@ -139,7 +150,7 @@ def blame(model):
 
 
 if __name__ == "__main__":
-    commands = {each.__name__: each for each in (peers, epsilons, alarms, blame)}
+    commands = {each.__name__: each for each in (peers, epsilons, alarms, audits, blame)}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](*map(Path, sys.argv[2:]))

@@ -55,7 +55,7 @@ def _verified(args: Namespace, before: Graph, after: Graph, steps: list[Step]) -
         _say(f"before:\n{to_text(mismatch.before)}\nafter:\n{to_text(mismatch.after)}")
     mismatch.save(folder := args.output.with_name(f"{args.output.name}.mismatch"))
     _say(f"{args.output} was not written. To see the mismatch again:")
-    _say(f"  fir verify {folder}/before.onnx {folder}/after.onnx --feed {folder}/feed.npz")
+    _say(f"  fir verify {folder}/before.onnx {folder}/after.onnx --feed {folder}/feed.npz{' --exact' * mismatch.exact}")
     return False
 
 

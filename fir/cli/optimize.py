@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import fir
-from fir.cli import interface, selection, target
+from fir.cli import checking, interface, selection, target
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -15,6 +15,7 @@ def configure(parser: ArgumentParser) -> None:
     selection.configure(parser)
     target.configure(parser)
     interface.configure(parser)
+    checking.configure(parser)
     group = parser.add_argument_group("output")
     group.add_argument("--external-data", action="store_true", default=None, help="write the weights to OUT.data")
 
@@ -22,7 +23,11 @@ def configure(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     pipeline = selection.pipeline(args)
     before = fir.load(args.input, merge_constants=not (args.inputs or args.outputs))
-    after = target.extend(pipeline, before, args)(interface.apply(args, before, {}))
+    pipeline = target.extend(pipeline, before, args)
+    start = interface.apply(args, before, {})
+    after = pipeline(start, trace := checking.trace(args, pipeline))
+    if not checking.passed(args, pipeline, start, after, trace):
+        return 1
     interface.hint(after)
     fir.save(after, args.output, external_data=args.external_data)
     print(sum(before.op_counts.values()), "->", sum(after.op_counts.values()), "nodes")

@@ -14,11 +14,12 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--feed", nargs="+", action="extend", default=[], type=Path, metavar="X.npz", help="real inputs, by name"
     )
+    parser.add_argument("--exact", action="store_true", help="demand the same bits, not just the same up to rounding")
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def run(args: Namespace) -> int:
-    result = compare(args.first, args.second, args.feed)
+    result = compare(args.first, args.second, args.feed, demand="bits" if args.exact else "values")
     found = result.mismatch and {"tensor": result.mismatch.tensor, "reason": result.mismatch.reason}
     fields = {"agree": result.agree, **result._asdict(), "mismatch": found}
     print(json.dumps(fields, indent=2) if args.json else printable(str(result)))

@@ -1,4 +1,4 @@
-"""Which values of two graphs are the same by construction, and which are only said to be, by their names."""
+"""Which values of two graphs are the same by construction, and which are only seem to be, by names or weights."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 from functools import cached_property
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fir.formats.onnx.leftovers import FUNCTIONS
 from fir.ir import CONSTANT, INPUT, Graph, Node, OutPort
+from fir.ir.facts import contradicts
 from fir.verify.cutting import Cone, balanced, cone, extract
 from fir.verify.flow import free_values, reached
 
@@ -26,11 +27,15 @@ class Segment(NamedTuple):
     graphs: tuple[Graph, Graph]
     inputs: dict[str, OutPort]  # where the first graph has the value for each input
 
+    @property
+    def nodes(self) -> tuple[frozenset[int], frozenset[int]]:
+        return self.cones[0].inside, self.cones[1].inside
+
 
 class Alignment:
     """Numbers the values of both graphs so that equal numbers mean equal values, provided that every claim holds."""
 
-    def __init__(self, before: Graph, after: Graph, refuted: Collection[Claim] = ()) -> None:
+    def __init__(self, before: Graph, after: Graph, dropped: Collection[Claim] = ()) -> None:
         self.graphs = before, after
         self.numbers: tuple[dict[OutPort, int], dict[OutPort, int]] = {}, {}
         self.claims: list[Claim] = []  # those that do not follow from earlier ones, in the order of the second graph
@@ -39,14 +44,9 @@ class Alignment:
         for port, number in self._numbered(0):
             self.numbers[0][port] = number
             self._ports.setdefault(number, port)
+        partners = _by_name(before, after) or _by_weights(before, after)
         for port, number in self._numbered(1):
-            claim = Claim(name := after.nodes[port.node].label(port.index), before.names.get(name, port), port)
-            if (
-                name in before.names
-                and name not in self._outputs
-                and claim not in refuted
-                and self._is_open(claim, number)
-            ):
+            if (claim := partners.get(port)) and claim not in dropped and self._is_open(claim, number):
                 self.claims.append(claim)
                 number = self.numbers[0][claim.before]
             self.numbers[1][port] = number
@@ -121,10 +121,6 @@ class Alignment:
         return self.numbers[0].get(claim.before, number) != number and ops != (CONSTANT, CONSTANT) and ops[1] != INPUT
 
     @cached_property
-    def _outputs(self) -> frozenset[str]:
-        return frozenset(self.graphs[0].output_names)
-
-    @cached_property
     def _returned(self) -> dict[OutPort, list[tuple[str, OutPort]]]:
         """For a value of the second graph: the outputs that it is, and what the first graph returns for them."""
         found: dict[OutPort, list[tuple[str, OutPort]]] = {}
@@ -138,6 +134,35 @@ class Alignment:
         varying = reached(self.graphs[0], free := free_values(self.graphs[0]))
         a, b = ({number for number, port in self._ports.items() if port.node in keys} for keys in (free, varying))
         return a, b
+
+
+def _by_name(before: Graph, after: Graph) -> dict[OutPort, Claim]:
+    """The inner values that have the same name. None at all if so few do that it may be chance."""
+    ends = {*before.input_names, *before.output_names}
+    named = {name: port for name, port in after.names.items() if name not in ends}
+    shared = {port: Claim(name, before.names[name], port) for name, port in named.items() if name in before.names}
+    computed = [port in shared for port in named.values() if after.nodes[port.node].op != CONSTANT]
+    return shared if sum(computed) * 10 >= len(computed) else {}
+
+
+def _by_weights(before: Graph, after: Graph) -> dict[OutPort, Claim]:
+    """The results of the one node on either side that applies an operator to a given weight."""
+    theirs, ours = map(_weighted, (before, after))
+    pairs = ((theirs.get(mark), port) for mark, port in ours.items())
+    return {
+        b: Claim(before.nodes[a.node].label(), a, b)
+        for a, b in pairs
+        if a and b and not contradicts(before.fact(a), after.fact(b))
+    }
+
+
+def _weighted(graph: Graph) -> dict[Hashable, OutPort | None]:
+    found: dict[Hashable, OutPort | None] = {}
+    for key, node in graph.operations():
+        weights = tuple(fact and fact.value for fact in graph.operand_facts(node.inputs))
+        if any(each and each.dtype.is_float and each.size > 1 for each in weights):
+            found[node.op, weights] = None if (node.op, weights) in found else OutPort(key)
+    return found
 
 
 def _identity(graph: Graph, node: Node) -> Hashable:

@@ -8,8 +8,8 @@ from fir.ir import Graph, GraphError
 from fir.rewriting import Step
 from fir.verify.comparison import Comparison, compare, counted
 from fir.verify.neighbourhoods import Neighbourhoods
-from fir.verify.pair import CANNOT_RUN, Mismatch
-from fir.verify.runtime import Session
+from fir.verify.pair import Demand, Mismatch
+from fir.verify.runtime import CANNOT_RUN, Session
 
 _MOST_NODES_NAMED = 8
 
@@ -35,7 +35,8 @@ class Audit(NamedTuple):
         nodes = [step.before.nodes[key].describe() for key in dict.fromkeys(step.matched)]
         place = f" at {', '.join(nodes[:_MOST_NODES_NAMED])}{', ...' * (len(nodes) > _MOST_NODES_NAMED)}" * bool(nodes)
         place += f" in the {step.path[-1][1]} {step.before.header.name!r}" if step.path else ""
-        return f"the {'rule' if step.replaced else 'pass'} {step.name} is wrong{place}\n{self.mismatch}"
+        hint = "\nThe rule claims to be exact. If it only changes rounding, give it exact=False." * self.mismatch.exact
+        return f"the {'rule' if step.replaced else 'pass'} {step.name} is wrong{place}\n{self.mismatch}{hint}"
 
 
 def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
@@ -46,8 +47,8 @@ def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
     versions = _versions(before, after, steps)
     if not _loads(before) and _loads(after):
         versions = versions[bisect_left(versions, True, key=lambda version: _loads(version[0])) :]
-    finite = not all(step.exact for step in steps)
-    whole = compare(versions[0][0], after, finite=finite)
+    demand: Demand = "values" if all(step.exact for step in steps) else "finite"
+    whole = compare(versions[0][0], after, demand=demand)
     neighbourhoods, checked = Neighbourhoods(whole.sizes), 0
     suspects: list[tuple[Step, Mismatch]] = []
     for step in steps:
@@ -59,7 +60,7 @@ def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
             checked += found.ran and not found.mismatch
     if whole.mismatch is None:
         return Audit(whole, checked=checked, unchecked=len(steps) - checked)
-    return _bisect(whole, versions, suspects, finite)
+    return _bisect(whole, versions, suspects, demand)
 
 
 def _versions(before: Graph, after: Graph, steps: Sequence[Step]) -> list[tuple[Graph, list[Step]]]:
@@ -78,14 +79,14 @@ def _versions(before: Graph, after: Graph, steps: Sequence[Step]) -> list[tuple[
 
 
 def _bisect(
-    whole: Comparison, versions: list[tuple[Graph, list[Step]]], suspects: list[tuple[Step, Mismatch]], finite: bool
+    whole: Comparison, versions: list[tuple[Graph, list[Step]]], suspects: list[tuple[Step, Mismatch]], demand: Demand
 ) -> Audit:
     """Finds the first version that differs from the original."""
     results = {len(versions) - 1: whole}
 
     def differs(index: int) -> bool:
         if index not in results:
-            results[index] = compare(versions[0][0], versions[index][0], finite=finite)
+            results[index] = compare(versions[0][0], versions[index][0], demand=demand)
         return not results[index]
 
     if len(versions) < 2:

@@ -11,6 +11,8 @@ from fir.verify.runtime import Data
 
 Wrong: TypeAlias = Callable[[Array, Array], Array]  # marks the elements that disagree
 
+_finfo: Callable[..., Any] = ml_dtypes.finfo  # numpy's, for the narrow floats too
+
 ULPS = 256  # how many units in the last place count as rounding in float32 and float64
 _NARROW_ULPS = 8  # and in the narrower floats, where so many would leave no digit
 
@@ -30,8 +32,8 @@ def rounding_difference(want: Data, got: Data, *, slack: float | Array = 0.0, ov
     def wrong(a: Array, b: Array) -> Array:
         if not is_float(a):
             return unequal(a, b)
-        allowed = tolerance(a.dtype) * peak(a) + float(ml_dtypes.finfo(a.dtype).tiny) + slack
-        return farther_than(a, b, allowed) & (np.isfinite(a) | (not overflow))  # type: ignore[no-any-return]
+        allowed = tolerance(a.dtype) * peak(a) + tiny(a.dtype) + slack
+        return farther_than(a, b, allowed) & (np.isfinite(a) | (not overflow))
 
     return difference(want, got, wrong)
 
@@ -75,7 +77,12 @@ def farther_than(a: Array, b: Array, allowed: float | Array) -> Array:
 
 def tolerance(dtype: np.dtype[Any]) -> float:
     """The relative error that counts as rounding in a float type."""
-    return float(ml_dtypes.finfo(dtype).eps) * {1: 1, 2: _NARROW_ULPS}.get(dtype.itemsize, ULPS)
+    return float(_finfo(dtype).eps) * {1: 1, 2: _NARROW_ULPS}.get(dtype.itemsize, ULPS)
+
+
+def tiny(dtype: np.dtype[Any]) -> float:
+    """The smallest normal number of a float type. Below it, a runtime may flush to zero."""
+    return float(_finfo(dtype).tiny)
 
 
 def peak(array: Array) -> float:

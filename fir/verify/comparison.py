@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fir.formats import load
 from fir.ir import DEFAULT, Fact, Graph, UnsupportedError, UsageError
 from fir.verify.feeds import Search, Trial, fitted, read_feed
-from fir.verify.pair import CANNOT_RUN, Mismatch, Pair, Runner
+from fir.verify.pair import Demand, Mismatch, Pair, Runner
 from fir.verify.randomness import seeded_alike
-from fir.verify.runtime import Feed, RunError, Runnable, onnxruntime
+from fir.verify.runtime import CANNOT_RUN, Feed, RunError, Runnable, onnxruntime
 from fir.verify.segments import Segments
 from fir.verify.sizes import Sizes
 
@@ -48,11 +48,12 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    a: Runnable, b: Runnable, feeds: Iterable[Feed | str | os.PathLike[str]] = (), *, finite: bool = False
+    a: Runnable, b: Runnable, feeds: Iterable[Feed | str | os.PathLike[str]] = (), *, demand: Demand = "values"
 ) -> Comparison:
     """Runs two graphs, models or files on the given feeds (or .npz files), and on made-up ones.
 
-    It is an error if the first runs on none. With `finite`, the models are not held to what is NaN or infinite in it.
+    It is an error if the first runs on none. The `demand` is that the "values" agree up to rounding, that all "bits"
+    do, or that just the values do which are "finite" in the first model.
     """
     onnxruntime()
     before, after = (each if isinstance(each, Graph) else load(each) for each in (a, b))
@@ -60,20 +61,20 @@ def compare(
     if reason := next(_interface_differences(before, after), None):
         return Comparison(Mismatch(None, reason, before, after, {}))
     before, after = seeded_alike(before, after)
-    pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), finite=finite)
+    pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), demand)
     ran: list[Feed] = []
     sizes: list[Sizes] = []
-    for feed, outputs, used in _trials(pair.before, given, finite):
+    for feed, outputs, used in _trials(pair.before, given, demand == "finite"):
         ran.append(feed)
         sizes += [used] * (len(ran) > len(given) and used not in sizes)
         if mismatch := pair.mismatch(feed, outputs):
-            located = Segments(before, after, [feed], finite=finite).run()
+            located = Segments(before, after, [feed], demand).run()
             return Comparison(located.fault or located.doubt or mismatch, len(ran), sizes=tuple(sizes))
     gap = pair.largest_gap
     del pair  # its sessions hold all the weights twice
-    pieces = Segments(before, after, ran, finite=finite).run()
+    pieces = Segments(before, after, ran, demand).run()
     mismatch = pieces.fault or (pieces.doubt if gap > _CLOSE else None)
-    reused = () if mismatch else tuple(claim.name for claim in pieces.refuted)
+    reused = () if mismatch else tuple(claim.name for claim, found in pieces.dropped.items() if found)
     return Comparison(mismatch, len(ran), len(pieces.agreeing), gap, reused, tuple(sizes))
 
 

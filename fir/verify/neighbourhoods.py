@@ -13,9 +13,9 @@ from fir.ir import CONSTANT, Dim, DType, Fact, Graph, OutPort, dims
 from fir.rewriting import Step
 from fir.verify.cutting import Cone, balanced, cone, extract, record
 from fir.verify.flow import free_values
-from fir.verify.pair import CANNOT_RUN, Mismatch, Pair, Runner
+from fir.verify.pair import Demand, Mismatch, Pair, Runner
 from fir.verify.randomness import seeded_alike
-from fir.verify.runtime import Feed
+from fir.verify.runtime import CANNOT_RUN, Feed
 from fir.verify.shaking import NEVER_ROUND
 from fir.verify.sizes import Sizes, evaluated, shape_of, symbols_in, within
 from fir.verify.values import FINITE_STYLES, STYLES, Inputs
@@ -63,8 +63,8 @@ class Neighbourhoods:
 
     def _run(self, step: Step, graphs: tuple[Graph, Graph]) -> Finding:
         graphs = seeded_alike(*graphs)
-        exact = step.exact and all(map(_is_reproducible, graphs))
-        pair, ran = Pair(*map(Runner, graphs), exact=exact, finite=not step.exact), 0
+        demand: Demand = "finite" if not step.exact else "bits" if all(map(_is_reproducible, graphs)) else "values"
+        pair, ran = Pair(Runner(graphs[0]), Runner(graphs[1]), demand), 0
         with suppress(*CANNOT_RUN):
             pair.before.load()
             for feed, sizes, wanted in self._feeds(graphs[0], step.exact):

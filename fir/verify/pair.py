@@ -4,20 +4,31 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from fir.formats import save
-from fir.ir import Array, Graph, ModelError, OutPort, UnsupportedError
-from fir.verify.closeness import difference, exact_difference, farther_than, is_float, peak, tolerance, unequal, widened
-from fir.verify.cutting import record
+from fir.ir import Array, Graph, ModelError
+from fir.verify.closeness import (
+    difference,
+    exact_difference,
+    farther_than,
+    is_float,
+    peak,
+    tiny,
+    tolerance,
+    unequal,
+    widened,
+)
+from fir.verify.promise import is_out_of_bounds
 from fir.verify.randomness import is_random
-from fir.verify.runtime import Data, Feed, RunError, Runnable, Session
+from fir.verify.runtime import CANNOT_RUN, Data, Feed, Runnable, Session
 from fir.verify.shaking import shaken
 
-CANNOT_RUN = (RunError, UnsupportedError)
+# What has to agree: every bit; all values up to rounding; or just those that are finite in the first graph.
+Demand: TypeAlias = Literal["bits", "values", "finite"]
+
 
 _DEEP = 40  # beyond so many operations, one rounding error may show anywhere in a result
 _SHAKES, _DEEP_SHAKES = 24, 6
@@ -33,6 +44,7 @@ class Mismatch(NamedTuple):
     before: Graph
     after: Graph
     feed: Feed
+    exact: bool = False  # whether every bit had to agree
 
     def __str__(self) -> str:
         return self.reason if self.tensor is None else f"{self.tensor!r} is the first to diverge: {self.reason}"
@@ -70,10 +82,8 @@ class Runner:
 
 
 class Pair:
-    """With `exact`, every bit must agree. With `finite`, an element that is not finite in the first may be anything."""
-
-    def __init__(self, before: Runner, after: Runner, *, exact: bool = False, finite: bool = False) -> None:
-        self.before, self.after, self.exact, self.finite = before, after, exact, finite
+    def __init__(self, before: Runner, after: Runner, demand: Demand) -> None:
+        self.before, self.after, self.exact, self.finite = before, after, demand == "bits", demand == "finite"
         self.is_deep = sum(before.graph.op_counts.values()) > _DEEP
         self.largest_gap = 0.0  # of those put down to rounding, relative to the output's peak
 
@@ -83,9 +93,9 @@ class Pair:
             found = self._difference(feed, want, self.after(feed))
         except CANNOT_RUN as error:
             found = None, f"the second model fails where the first runs: {error}"
-        if found is None or _copies_another_size(self.before.graph, feed):
+        if found is None or is_out_of_bounds(self.before.graph, feed):
             return None
-        return Mismatch(*found, self.before.graph, self.after.graph, feed)
+        return Mismatch(*found, self.before.graph, self.after.graph, feed, self.exact)
 
     def _difference(self, feed: Feed, want: list[Data], got: list[Data]) -> tuple[str | None, str] | None:
         outputs = map(_Output, self.before.graph.output_names, want, got)
@@ -144,7 +154,7 @@ class _Output:
             allowed = tolerance(a.real.dtype) * (sizes + (peak(a) if is_deep else _typical(sizes))) + _MARGIN * scatter
             # Whether an overflow ends as an infinity or a NaN depends on the order of a sum.
             excused = np.isinf(scatter) | (~np.isfinite(a) & (finite | (~np.isfinite(b) & (np.isnan(a) | np.isnan(b)))))
-            return np.asarray(farther_than(a, b, allowed + float(ml_dtypes.finfo(a.dtype).tiny)) & ~excused)
+            return np.asarray(farther_than(a, b, allowed + tiny(a.dtype)) & ~excused)
 
         return None if self.may_change_shape else difference(self.want, self.got, wrong)
 
@@ -178,26 +188,3 @@ def _typical(sizes: Array) -> float:
     sample = sizes.ravel()[:: sizes.size // 4096 | 1]
     sample = np.sort(sample[np.isfinite(sample) & (sample > 0)])
     return float(sample[(len(sample) - 1) // 2]) if len(sample) else 0.0
-
-
-def _copies_another_size(graph: Graph, feed: Feed) -> bool:
-    """Whether a computed size of 0 made a Reshape copy a different one. No exporter means that; nothing is promised."""
-    reshapes = {
-        OutPort(key): target
-        for key, node in graph.operations()
-        if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.operand(1))
-        if graph.value(target) is None
-    }
-    if not reshapes or not any(each.size == 0 or not is_float(each) for each in _arrays(list(feed.values()))):
-        return False
-    try:
-        values = record(graph, [*reshapes, *reshapes.values()])(feed)
-    except CANNOT_RUN:
-        return False
-    return any(
-        asked == 0 != size and written != 0
-        for result, target in reshapes.items()
-        for asked, size, written in zip(
-            values[target], values[result].shape, graph.fact(target).contents or [None] * 64, strict=False
-        )
-    )

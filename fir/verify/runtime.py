@@ -14,7 +14,7 @@ import numpy as np
 from onnx import ModelProto
 
 from fir.formats import save, to_onnx
-from fir.ir import DType, Error, Graph, Tensor, UsageError
+from fir.ir import DType, Error, Graph, Tensor, UnsupportedError, UsageError
 from fir.ir.tensor import InMemory
 
 Data: TypeAlias = Any  # an array; a list of them for a sequence; None for an empty optional
@@ -27,6 +27,9 @@ _FATAL_ONLY = 4
 
 class RunError(Error):
     """ONNX Runtime refused a model, or a feed."""
+
+
+CANNOT_RUN = (RunError, UnsupportedError)  # the second: the graph cannot be written at its opset
 
 
 @cache

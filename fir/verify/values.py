@@ -103,7 +103,7 @@ def _mask(shape: tuple[int, ...], style: Style, random: np.random.Generator) -> 
 
 
 def _integers(shape: tuple[int, ...], style: Style, dtype: DType, steers: bool, random: np.random.Generator) -> Array:
-    limits = ml_dtypes.iinfo(dtype.numpy)
+    limits = ml_dtypes.iinfo(dtype.numpy)  # type: ignore[no-untyped-call]
     least, most = (
         int(limits.min) + (limits.min < 0),
         int(limits.max),

@@ -1,0 +1,48 @@
+"""Feeds that ONNX Runtime runs, but on which two models need not agree."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from fir.ir import Fact, Graph, OutPort
+from fir.verify.cutting import record
+from fir.verify.runtime import CANNOT_RUN, Feed
+
+
+def is_out_of_bounds(graph: Graph, feed: Feed) -> bool:
+    arrays = {name: data for name, data in feed.items() if isinstance(data, np.ndarray)}
+    if any(array.size == 0 for array in arrays.values()):
+        return _is_invalid(graph, arrays) or _copies_another_size(graph, feed)
+    return any(array.dtype.kind in "iu" and not array.all() for array in arrays.values()) and _copies_another_size(
+        graph, feed
+    )
+
+
+def _is_invalid(graph: Graph, arrays: Feed) -> bool:
+    """The runtime does not check the shape of an operand that is empty, as the specification would have it."""
+    draft = graph.draft()
+    for key in graph.inputs:
+        node = graph.nodes[key]
+        if node.name in arrays and not node.facts[0].container:
+            draft.declare(OutPort(key), Fact(node.facts[0].dtype, arrays[node.name].shape))
+    return any(fact.fault for node in draft.commit().nodes.values() for fact in node.facts)
+
+
+def _copies_another_size(graph: Graph, feed: Feed) -> bool:
+    """Whether a computed size of 0 made a Reshape copy a different one, which no exporter means."""
+    reshapes = {
+        OutPort(key): target
+        for key, node in graph.operations()
+        if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.operand(1))
+        if graph.value(target) is None
+    }
+    with suppress(*CANNOT_RUN):
+        values = record(graph, [*reshapes, *reshapes.values()])(feed)
+        for result, target in reshapes.items():
+            known, shape = graph.fact(target).contents, values[result].shape
+            if any(
+                values[target][axis] == 0 != size and not (known and known[axis] == 0)
+                for axis, size in enumerate(shape)
+            ):
+                return True
+    return False
