@@ -35,7 +35,7 @@ class Segment(NamedTuple):
 class Alignment:
     """Numbers the values of both graphs so that equal numbers mean equal values, provided that every claim holds."""
 
-    def __init__(self, before: Graph, after: Graph, dropped: Collection[Claim] = ()) -> None:
+    def __init__(self, before: Graph, after: Graph, refuted: Collection[Claim] = ()) -> None:
         self.graphs = before, after
         self.numbers: tuple[dict[OutPort, int], dict[OutPort, int]] = {}, {}
         self.claims: list[Claim] = []  # those that do not follow from earlier ones, in the order of the second graph
@@ -46,7 +46,7 @@ class Alignment:
             self._ports.setdefault(number, port)
         partners = _by_name(before, after) or _by_weights(before, after)
         for port, number in self._numbered(1):
-            if (claim := partners.get(port)) and claim not in dropped and self._is_open(claim, number):
+            if (claim := partners.get(port)) and claim not in refuted and self._is_open(claim, number):
                 self.claims.append(claim)
                 number = self.numbers[0][claim.before]
             self.numbers[1][port] = number

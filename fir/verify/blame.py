@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 from fir.ir import Graph, GraphError
@@ -82,22 +83,24 @@ def _bisect(
     whole: Comparison, versions: list[tuple[Graph, list[Step]]], suspects: list[tuple[Step, Mismatch]], demand: Demand
 ) -> Audit:
     """Finds the first version that differs from the original."""
-    results = {len(versions) - 1: whole}
-
-    def differs(index: int) -> bool:
-        if index not in results:
-            results[index] = compare(versions[0][0], versions[index][0], demand=demand)
-        return not results[index]
-
-    if len(versions) < 2:
+    if (last := len(versions) - 1) == 0:
         return Audit(whole, whole.mismatch)
-    index = bisect_left(range(len(versions)), True, lo=1, key=differs)
-    candidates = versions[index][1]
+    ends_runnable = _loads(versions[last][0])
+
+    @cache
+    def judged(index: int) -> tuple[int, Comparison]:
+        # On the way to another opset, some versions cannot be written. The next one that can answers for them.
+        index = next(i for i in range(index, last + 1) if not ends_runnable or i == last or _loads(versions[i][0]))
+        return index, whole if index == last else compare(versions[0][0], versions[index][0], demand=demand)
+
+    first = bisect_left(range(last), True, lo=1, key=lambda index: not judged(index)[1])
+    index, result = judged(first)
+    candidates = [step for _, steps in versions[first : index + 1] for step in steps]
     for step, mismatch in suspects:
         if any(step is each for each in candidates):
             return Audit(whole, mismatch, step)
     alone = len({step.name for step in candidates}) == 1
-    return Audit(whole, results[index].mismatch, candidates[0] if alone else None)
+    return Audit(whole, result.mismatch, candidates[0] if alone else None)
 
 
 def _loads(graph: Graph) -> bool:

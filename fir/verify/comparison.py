@@ -74,7 +74,7 @@ def compare(
     del pair  # its sessions hold all the weights twice
     pieces = Segments(before, after, ran, demand).run()
     mismatch = pieces.fault or (pieces.doubt if gap > _CLOSE else None)
-    reused = () if mismatch else tuple(claim.name for claim, found in pieces.dropped.items() if found)
+    reused = () if mismatch else tuple(claim.name for claim in pieces.refuted)
     return Comparison(mismatch, len(ran), len(pieces.agreeing), gap, reused, tuple(sizes))
 
 

@@ -32,50 +32,57 @@ class Segments:
         self.fault: Mismatch | None = None
         self.doubt: Mismatch | None = None
         self.agreeing: dict[Claim, object] = {}  # each with the nodes that its segment had
-        self.dropped: dict[Claim, Mismatch | None] = {}  # each with the mismatch that it goes back to, if it was tested
+        self.refuted: dict[Claim, Mismatch] = {}  # each with the mismatch that it goes back to
 
     def run(self) -> "Segments":
         """A name that stands for two different values is no fault yet: the pieces below it are cut further up."""
         for _ in range(_ROUNDS):
-            alignment = Alignment(*self.graphs, self.dropped)
-            segments = {claim: alignment.segment(claim) for claim in alignment.claims}
+            alignment = Alignment(*self.graphs, self.refuted)
+            segments = {claim: found for claim in alignment.claims if (found := alignment.segment(claim))}
             failed = self._failures(segments)
-            # If a difference was followed until the pieces got too large, it has not healed either.
-            self.doubt = next(filter(None, failed.values()), None) or (self.doubt if failed else None)
+            # A difference that was followed until the pieces got too large has not healed either.
+            lost = len(segments) < len(alignment.claims) and self._is_lost(alignment, segments)
+            self.doubt = next(iter(failed.values()), self.doubt if lost else None)
             if not (inner := {claim: found for claim, found in failed.items() if not claim.is_output}):
-                self.fault = next(filter(None, failed.values()), None) or self._stress(alignment, segments)
                 break
-            self.dropped.update(inner)
+            self.refuted.update(inner)
+        if failed and all(claim.is_output or claim in self.agreeing for claim in alignment.claims):
+            self.fault = self.doubt
+        elif not failed:
+            self.fault = self._stress(alignment, segments)
         return self
 
-    def _failures(self, segments: dict[Claim, Segment | None]) -> dict[Claim, Mismatch | None]:
-        """The claims that are refuted on the first graph's own values, or that cannot be tested."""
-        untested = {claim: s for claim, s in segments.items() if not s or self.agreeing.get(claim) != s.nodes}
-        records = list(self._records(filter(None, untested.values()), self.feeds))
-        failed: dict[Claim, Mismatch | None] = {}
+    def _failures(self, segments: dict[Claim, Segment]) -> dict[Claim, Mismatch]:
+        """The claims that are refuted on the first graph's own values."""
+        untested = {claim: each for claim, each in segments.items() if self.agreeing.get(claim) != each.nodes}
+        records = list(self._records(untested.values(), self.feeds))
+        failed: dict[Claim, Mismatch] = {}
         unsound: set[OutPort] = set()
         for claim, segment in untested.items():
             self.agreeing.pop(claim, None)
-            if segment is None:
-                failed[claim] = None
-            elif not unsound.isdisjoint(segment.cones[1].leaves):
+            if not unsound.isdisjoint(segment.cones[1].leaves):
                 continue
-            elif not (results := self._results(segment, [_feed(segment, values) for values in records])):
-                failed[claim] = None
-            elif found := results[-1]:
-                failed[claim] = self._origin(segment) or found._replace(tensor=claim.name)
-            else:
-                self.agreeing[claim] = segment.nodes
-            if claim in failed and not claim.is_output:
+            if (results := self._results(segment, [_feed(segment, values) for values in records])) and results[-1]:
+                failed[claim] = self._origin(segment) or results[-1]._replace(tensor=claim.name)
                 unsound.add(claim.after)
+            elif results:
+                self.agreeing[claim] = segment.nodes
         return failed
 
-    def _stress(self, alignment: Alignment, segments: dict[Claim, Segment | None]) -> Mismatch | None:
+    def _is_lost(self, alignment: Alignment, segments: dict[Claim, Segment]) -> bool:
+        """Whether a refuted claim leads straight to one that is too large to test."""
+        after, kept = self.graphs[1], {claim.after.node for claim in segments}
+        roots = [claim.after.node for claim in alignment.claims if claim not in segments]
+        above = set(after.upstream(roots, after.nodes.keys() - kept)) if self.refuted else set()
+        return any(claim.after.node in above for claim in self.refuted)
+
+    def _stress(self, alignment: Alignment, segments: dict[Claim, Segment]) -> Mismatch | None:
         """Tries extreme values where the graph could hold any, which the model's inputs may hardly ever bring about."""
         opened = {
-            claim: found
+            claim: wider
             for claim, segment in segments.items()
-            if segment and _computes(segment) and (found := alignment.open_segment(claim)) and _can_vary(*found)
+            if claim in self.agreeing and _computes(segment)
+            if (wider := alignment.open_segment(claim)) and _can_vary(*wider)
         }
         for values in self._records((segment for segment, _ in opened.values()), self.feeds[:1]):
             for claim, (segment, free) in opened.items():
@@ -103,10 +110,10 @@ class Segments:
             except CANNOT_RUN:
                 continue
             yield values
-            if (size := size + sum(data.nbytes for data in values.values())) > _MOST_RECORDED:
+            if (size := size + sum(getattr(data, "nbytes", 0) for data in values.values())) > _MOST_RECORDED:
                 return
 
-    def _results(self, segment: Segment, feeds: list[Feed]) -> list[Mismatch | None]:
+    def _results(self, segment: Segment, feeds: Sequence[Feed]) -> list[Mismatch | None]:
         """One for each feed that the first side runs on, as far as the first mismatch."""
         pair = Pair(Runner(segment.graphs[0]), Runner(segment.graphs[1]), self.demand)
         results: list[Mismatch | None] = []
@@ -119,7 +126,7 @@ class Segments:
 
     def _origin(self, segment: Segment) -> Mismatch | None:
         inside = segment.cones[1].inside
-        return next((found for claim, found in self.dropped.items() if found and claim.after.node in inside), None)
+        return next((found for claim, found in self.refuted.items() if claim.after.node in inside), None)
 
 
 def _feed(segment: Segment, values: dict[OutPort, Data]) -> Feed:
