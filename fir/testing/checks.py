@@ -103,18 +103,20 @@ def check_pass(
     exact: bool | None = None,
     examples: Examples | None = None,
     graphs: int = 200,
+    ignore: Callable[[Fault], object] | None = None,
     seed: int = 0,
     shrink: bool = True,
     folder: Folder = None,
 ) -> Tally:
     """Runs so many graphs before and after a function, which takes a `Graph` or, with `onnx`, a `ModelProto`.
 
-    `exact` is by default what a `Pass` says of itself, and otherwise False. It raises what `check_rule` raises.
+    `exact` is by default what a `Pass` says of itself, and otherwise False. The search goes on past a fault that
+    `ignore` accepts, which is given it roughly shrunk. It raises what `check_rule` raises.
     """
     name = getattr(function, "name", None) or getattr(function, "__name__", "the pass")
     exact = getattr(function, "exact", False) is True if exact is None else exact
     applied = (lambda graph: function(to_onnx(graph))) if onnx else function
-    search = Search(applied, exact=exact, seed=seed, shrink=shrink)
+    search = Search(applied, exact=exact, seed=seed, shrink=shrink, ignore=ignore)
     if examples is None:
         fault = next(filter(None, (search.step(whole, guided=False) for _ in range(graphs))), None)
     else:

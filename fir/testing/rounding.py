@@ -38,8 +38,8 @@ _ARITHMETIC = _APPROXIMATE | {"Add", "Sub", "Mul", "Div", "Mod", "Sqrt", "Recipr
 
 def beyond_rounding(graph: Graph, feed: Feed, want: Sequence[Data], got: Sequence[Data], *, exact: bool) -> str | None:
     """How the outputs `got` differ from `want`, the graph's own, by more than rounding explains."""
-    nudged = everywhere(graph, lambda each: _nudged(each, exact))
-    trials = [] if nudged is graph else run_each(nudged, [feed] * _TRIALS)
+    # Random operators draw anew in each trial, so their results are allowed for in the same way.
+    trials = run_each(everywhere(graph, lambda each: _nudged(each, exact)), [feed] * _TRIALS)
     if any(isinstance(trial, RunError) for trial in trials):
         return None  # a rounding decides whether the original runs at all
     for index, name in enumerate(graph.output_names):
@@ -58,7 +58,7 @@ def _difference(want: Data, got: Data, others: list[Data], exact: bool) -> str |
 
     def wrong(a: Array, b: Array) -> Array:
         moved = np.any([unequal(a, np.asarray(other)) for other in others], axis=0)
-        if not is_float(a) or not others:
+        if not is_float(a):
             return np.asarray(unequal(a, b) & ~moved)
         gaps = [np.where(unequal(a, other), np.abs(a.astype(np.float64) - other), 0) for other in others]
         spread = np.max(gaps, axis=0)

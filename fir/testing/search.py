@@ -35,7 +35,16 @@ class Tally:
 
 
 class Search:
-    def __init__(self, function: Callable[[Graph], Any], *, exact: bool, seed: int, shrink: bool = True) -> None:
+    def __init__(
+        self,
+        function: Callable[[Graph], Any],
+        *,
+        exact: bool,
+        seed: int,
+        shrink: bool = True,
+        ignore: Callable[[Fault], object] | None = None,
+    ) -> None:
+        self._ignore = ignore
         self._function, self._exact, self._shrinks = function, exact, _SHRINKS * shrink
         self._random = Random(seed)
         self.tally = Tally()
@@ -56,11 +65,14 @@ class Search:
             guides.setdefault(_kind(drawn.bare.graph), []).append(drawn.decisions)
         if fault is None or not self._shrinks:
             return fault
+        known: dict[Hashable, Fault | None] = {(drawn.bare.graph, drawn.seed): fault}
 
         def replayed(decisions: Decisions) -> tuple[Decisions, Fault] | None:
-            again = generator(replaying(decisions))
-            found = again and self.fault_in(again.case())
-            return (again.decisions, found) if again and found else None
+            if (again := generator(replaying(decisions))) is None:
+                return None
+            if (key := (again.bare.graph, again.seed)) not in known:
+                known[key] = self.fault_in(again.case())
+            return (again.decisions, found) if (found := known[key]) else None
 
         return cut_down(simplest(drawn.decisions, fault, replayed, self._shrinks), self.fault_in)
 
@@ -127,7 +139,7 @@ class Search:
             tally.obstacles[f"the generated graph does not run: {error}"] += 1
             return None
         if isinstance(verdict, Fault):
-            return verdict
+            return None if self._ignore and self._ignore(cut_down(verdict, self.fault_in)) else verdict
         tally.changed += is_new and verdict > 0
         tally.feeds += verdict
         return None
