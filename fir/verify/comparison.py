@@ -64,7 +64,7 @@ def compare(
     pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), demand)
     ran: list[Feed] = []
     sizes: list[Sizes] = []
-    for feed, outputs, used in _trials(pair.before, given, demand == "finite"):
+    for feed, outputs, used in _trials(pair, given):
         ran.append(feed)
         sizes += [used] * (len(ran) > len(given) and used not in sizes)
         if mismatch := pair.mismatch(feed, outputs):
@@ -87,17 +87,17 @@ def _as_given(model: Runnable) -> Runnable | None:
     return None if isinstance(model, str | os.PathLike) and not os.fspath(model).endswith(".onnx") else model
 
 
-def _trials(run: Runner, given: list[Feed], finite: bool) -> Iterator[Trial]:
+def _trials(pair: Pair, given: list[Feed]) -> Iterator[Trial]:
     try:
-        run.load()
+        pair.before.load()
     except CANNOT_RUN as error:
         raise RunError(f"ONNX Runtime cannot load the first model: {error}") from None
     for number, feed in enumerate(given, 1):
         try:
-            yield Trial(feed, run(feed), {})
+            yield Trial(feed, pair.before(feed), {})
         except RunError as error:
             raise UsageError(f"the first model does not run on feed {number}: {error}") from None
-    search, any_ran = Search(run, finite=finite), bool(given)
+    search, any_ran = Search(pair), bool(given)
     try:
         for trial in search:
             any_ran = True

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fir.ir import DEFAULT, Graph, UsageError, unknown_name
-from fir.verify.pair import Runner
-from fir.verify.runtime import Data, Feed, RunError
+from fir.verify.pair import Pair
+from fir.verify.runtime import Data, Feed, RunError, survives_empty
 from fir.verify.sizes import Scheme, Sizes, SizeSpace, shape_of
 from fir.verify.values import FINITE_STYLES, STYLES, Inputs, Style
 
@@ -34,9 +34,10 @@ class Trial(NamedTuple):
 class Search:
     """Iterating gives trials at several sizes and with several kinds of value. It is the same every time."""
 
-    def __init__(self, run: Runner, *, finite: bool = False) -> None:
-        self.run, self.styles = run, FINITE_STYLES if finite else STYLES
-        self.inputs, self.space = Inputs(run.graph), SizeSpace(run.graph)
+    def __init__(self, pair: Pair) -> None:
+        self.run, self.styles = pair.before, FINITE_STYLES if pair.finite else STYLES
+        self.inputs, self.space = Inputs(pair.before.graph), SizeSpace(pair.before.graph)
+        self.least = 0 if survives_empty(pair.before.graph, pair.after.graph) else 1
         self.random = np.random.default_rng(0)
         self.refusal: str | None = None  # why the first feed that failed did
 
@@ -67,6 +68,7 @@ class Search:
         return self._try(sizes, style, override) or self._try(sizes, safe) or self._try(usual, style, override)
 
     def _try(self, sizes: Sizes, style: Style, override: bool = False) -> Trial | None:
+        sizes = {name: max(size, self.least) for name, size in sizes.items()}
         facts = (self.run.graph.nodes[key].facts[0] for key in self.run.graph.inputs)
         if sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None) > _MOST_ELEMENTS:
             return None

@@ -15,7 +15,7 @@ from fir.verify.cutting import Cone, balanced, cone, extract, record
 from fir.verify.flow import free_values
 from fir.verify.pair import Demand, Mismatch, Pair, Runner
 from fir.verify.randomness import seeded_alike
-from fir.verify.runtime import CANNOT_RUN, Feed
+from fir.verify.runtime import CANNOT_RUN, Feed, survives_empty
 from fir.verify.shaking import NEVER_ROUND
 from fir.verify.sizes import Sizes, evaluated, shape_of, symbols_in, within
 from fir.verify.values import FINITE_STYLES, STYLES, Inputs
@@ -68,6 +68,8 @@ class Neighbourhoods:
         with suppress(*CANNOT_RUN):
             pair.before.load()
             for feed, sizes, wanted in self._feeds(graphs[0], step.exact):
+                if 0 in sizes.values() and not survives_empty(*graphs):
+                    continue
                 with suppress(*CANNOT_RUN):
                     if (found := pair.mismatch(feed, pair.before(feed))) is None:
                         ran += 1

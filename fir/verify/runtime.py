@@ -86,6 +86,11 @@ def run(model: Runnable, feed: Feed) -> list[Data]:
     return Session(model).run(feed)
 
 
+def survives_empty(*graphs: Graph) -> bool:
+    """False if an empty tensor may make the runtime end the whole process, or if that is not known."""
+    return not any(op in ("LSTM", "GRU", "Einsum") or "::" in op for graph in graphs for op in graph.op_counts)
+
+
 _BEYOND_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
 
 

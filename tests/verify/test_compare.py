@@ -147,6 +147,11 @@ def test_a_computed_size_of_zero_that_copies_another_is_outside_the_promise():
     }])  # fmt: skip
 
 
+def test_an_operator_that_would_end_the_process_gets_no_empty_feed():
+    graph = chain("y = GRU<hidden_size=1>(x, w, w)", "float[1, 3, 1] w = {1, 2, 3}", "(float[T, B, 1] x) => (y)")
+    assert all(all(sizes.values()) for sizes in compare(graph, graph).sizes)
+
+
 def test_defaults_are_both_used_and_overridden():
     head = "(float[N] x, float gain) => (float[N] y)"
     before = chain("y = Mul(x, gain)", "float gain = {2}", head)
