@@ -11,6 +11,7 @@ LOWERINGS: tuple[str, ...] = (
     "elementwise",
     "shapes",
     "indexing",
+    "selections",
     "reductions",
     "convolutions",
     "images",

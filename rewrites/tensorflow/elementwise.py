@@ -69,6 +69,8 @@ FORMULAS = [
     _formula("TruncateDiv", lambda x, y: _truncated(x / y)),
     _formula("TruncateMod", lambda x, y: op.Mod(x, y, fmod=1)),
     _formula("Mod", lambda x, y: op.Mod(x, y, fmod=1)),
+    _formula("Xdivy", lambda x, y: op.Where(op.Equal(x, 0), x, x / y)),
+    _formula("Xlogy", lambda x, y: op.Where(op.Equal(x, 0), x, x * op.Log(y))),
     _formula("ZerosLike", lambda x: filled(op.Shape(x), number(0, x))),
 ]
 
@@ -103,6 +105,21 @@ def lower_floor_mod(x: Value, y: Value) -> Value:
         return op.Mod(x, y)
     rest = op.Mod(x, y, fmod=1)
     return op.Where(op.Less(rest * op.Sign(y), 0), rest + y, rest)
+
+
+@lowering("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
+def lower_fake_quant(
+    x: Value, *limits: Value, min: float = -6.0, max: float = 6.0, num_bits: int = 8, narrow_range: int = 0
+) -> Value:
+    """FakeQuant clamps x and rounds it, half up, to a grid that is nudged to hold 0."""
+    low, high = limits or (number(min, x), number(max, x))
+    steps = 2**num_bits - 1 - narrow_range
+    scale = (high - low) / steps
+    zero = op.Clip(op.Floor(0.5 - low / scale), 0, steps)
+    start, end = -zero * scale, (steps - zero) * scale
+    rounded = op.Floor((op.Max(op.Min(x, end), start) - start) * op.Reciprocal(scale) + 0.5) * scale + start
+    is_empty = op.And(op.Equal(low, 0), op.Equal(high, 0))
+    return rounded if set(is_empty.fact.contents or (1,)) == {0} else op.Where(is_empty, number(0, x), rounded)
 
 
 @lowering("BiasAdd")

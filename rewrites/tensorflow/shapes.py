@@ -33,6 +33,12 @@ def lower_size(x: Value, *, kind: str, out_type: int = DType.INT32) -> Value:
     return cast(op.Size(x if kind == "Size" else op.Shape(x)), out_type)
 
 
+@lowering("BroadcastArgs")
+def lower_broadcast_args(a: Value, b: Value) -> Value:
+    """BroadcastArgs is the shape of something that is expanded to both shapes."""
+    return cast(op.Shape(op.Expand(filled(int64(a), constant(False)), int64(b))), a.dtype)
+
+
 @lowering("Fill")
 def lower_fill(shape: Value, value: Value) -> Value:
     """Fill is ConstantOfShape, or an Expand of a computed value."""

@@ -61,8 +61,10 @@ def _report(graph: Graph, left: list[tuple[Graph, int, Node]], rules: Sequence[R
     for owner, key, node in left:
         if node.op not in lowering:
             groups.setdefault((node.op, ""), []).append(node)
-        elif key not in behind[id(owner)]:
+        elif key not in behind[id(owner)] and all(owner.fact(port).dtype for port in node.inputs if port):
             groups.setdefault((node.op, f": {explain(lowering[node.op], owner, key)}"), []).append(node)
+    for _, _, node in () if groups else left:
+        groups.setdefault((node.op, ": the type of an operand is unknown"), []).append(node)
     lines = [f"  {op.removeprefix(PREFIX)} ({_names(nodes)}){why}" for (op, why), nodes in sorted(groups.items())]
     if open_ranks := [repr(graph.nodes[key].name) for key in graph.inputs if graph.nodes[key].facts[0].shape is None]:
         lines.append(f"The rank of {', '.join(open_ranks)} is unknown; state it with --input-shape.")
