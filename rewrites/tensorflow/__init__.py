@@ -8,13 +8,13 @@ from fir.rewriting import Rule, graph_pass, passes_in, rewrite
 
 # The modules of this package whose rules make up `lower_tensorflow`, in order of priority.
 LOWERINGS: tuple[str, ...] = (
+    "images",
     "elementwise",
     "shapes",
     "indexing",
     "selections",
     "reductions",
     "convolutions",
-    "images",
 )
 
 

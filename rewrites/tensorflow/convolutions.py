@@ -30,8 +30,19 @@ def _layout(kind: str, data_format: str) -> Layout:
     return Layout.of(data_format or ("NDHWC" if "3D" in kind else "NHWC"))
 
 
-def _filters(w: Value, rank: int) -> Value:
-    return op.Transpose(w, (rank - 1, rank - 2, *range(rank - 2)))
+def _convolving(
+    layout: Layout, x: Value, w: Value, strides: Ints, dilations: Ints, pads: Ints
+) -> tuple[Layout, Window, int, int]:
+    """The layout and the window of a convolution, and the last two sizes of its filter."""
+    *spatial, inputs, outputs = static_shape_of(w, "filter")
+    kernel = layout.per_axis(spatial, 1)
+    layout = layout.for_window(x, kernel, strides, pads)
+    return layout, Window(layout.spatial(kernel), layout.steps(strides), layout.steps(dilations)), inputs, outputs
+
+
+def _filters(w: Value, window: Window, inputs: int, outputs: int) -> Value:
+    shape, count = (*window.kernel, inputs, outputs), len(window.kernel)
+    return op.Transpose(w if w.shape == shape else op.Reshape(w, shape), (count + 1, count, *range(count)))
 
 
 def _padding(mode: str, explicit: Ints, layout: Layout, window: Window, x: Value) -> dict[str, Any] | None:
@@ -54,15 +65,17 @@ def lower_conv(
     dilations: Ints = (),
 ) -> Value:
     """A convolution is a Conv between Transposes. A depthwise one has a group for each channel."""
-    layout, (*kernel, inputs, outputs) = _layout(kind, data_format), static_shape_of(w, "filter")
-    x, window = layout.to_onnx(x), Window(tuple(kernel), layout.steps(strides), layout.steps(dilations))
+    layout, window, inputs, outputs = _convolving(
+        _layout(kind, data_format), x, w, strides, dilations, explicit_paddings
+    )
+    x = layout.to_onnx(x)
     if kind == _DEPTHWISE:
-        w, group = op.Reshape(w, (*kernel, 1, inputs * outputs)), inputs
+        group, inputs, outputs = inputs, 1, inputs * outputs
     else:
         group = channels // inputs if isinstance(channels := size_of(x, 1), int) else 1
     if (pads := _padding(padding, explicit_paddings, layout, window, x)) is None:
         x, pads = window.padded(x), {}
-    filters = _filters(w, layout.rank)
+    filters = _filters(w, window, inputs, outputs)
     return layout.from_onnx(op.Conv(x, filters, group=group, **window.attributes, **pads))
 
 
@@ -80,12 +93,15 @@ def lower_conv_transpose(
     dilations: Ints = (),
 ) -> Value:
     """The gradient of a convolution is a ConvTranspose, cut or extended to the shape asked for."""
-    layout, (*kernel, outputs, _) = _layout(kind, data_format), static_shape_of(w, "filter")
-    x, window = layout.to_onnx(x), Window(tuple(kernel), layout.steps(strides), layout.steps(dilations))
-    asked, count = elements_of(shape, "output shape"), len(kernel)
-    channels = asked[-1 if layout.channels_last else 1] if len(asked) > count else outputs
+    layout, window, outputs, inputs = _convolving(
+        _layout(kind, data_format), x, w, strides, dilations, explicit_paddings
+    )
+    x, filters, count = layout.to_onnx(x), _filters(w, window, outputs, inputs), len(window.kernel)
+    given = elements_of(shape, "output shape")
+    asked = given if len(given) == layout.rank else layout.per_axis(given, outputs)
+    channels = asked[-1 if layout.channels_last else 1]
     attrs = {"group": channels // outputs if isinstance(channels, int) else 1, **window.attributes}
-    sizes = layout.spatial(asked) if len(asked) > count else asked
+    sizes = layout.spatial(asked)
     spans = zip(sizes, window.strides, window.reach, strict=True)
     spare = [(size_of(x, 2 + i) - 1) * stride + reach - size for i, (size, stride, reach) in enumerate(spans)]
     fixed = layout.pads(explicit_paddings)[:count] if padding == "EXPLICIT" else (0,) * count
@@ -93,10 +109,10 @@ def lower_conv_transpose(
         before = [max(0, each) // 2 for each in known] if padding == "SAME" else fixed
         after = [total - front for total, front in zip(known, before, strict=True)]
         attrs |= {"pads": [*before, *(max(0, each) for each in after)], "output_padding": [max(0, -n) for n in after]}
-        return layout.from_onnx(op.ConvTranspose(x, _filters(w, layout.rank), attrs))
-    whole = op.ConvTranspose(x, _filters(w, layout.rank), attrs, output_padding=[n - 1 for n in window.strides])
+        return layout.from_onnx(op.ConvTranspose(x, filters, attrs))
+    whole = op.ConvTranspose(x, filters, attrs, output_padding=[n - 1 for n in window.strides])
     starts = vector([divided(op.Max(vector(spare), 0), 2)] if padding == "SAME" else fixed)
-    return layout.from_onnx(op.Slice(whole, starts, starts + vector(sizes), tuple(range(2, layout.rank))))
+    return layout.from_onnx(op.Slice(whole, starts, starts + vector(sizes), tuple(range(2, 2 + count))))
 
 
 def _numbers(sizes: tuple[Dim, ...] | list[Dim] | None) -> list[int] | None:
@@ -118,7 +134,7 @@ def lower_pool(
     """A pooling is a MaxPool or an AveragePool between Transposes. Padding takes no part in either."""
     if sizes:
         ksize, strides = (ints_of(each, "window") for each in sizes)
-    layout = _layout(kind, data_format)
+    layout = _layout(kind, data_format).for_window(x, ksize, strides, explicit_paddings)
     x, window = layout.to_onnx(x), Window(layout.steps(ksize), layout.steps(strides), layout.steps(()))
     pool, attrs = op.MaxPool if kind.startswith("Max") else op.AveragePool, window.attributes
     if (pads := _padding(padding, explicit_paddings, layout, window, x)) is not None:

@@ -1,11 +1,13 @@
 """Normalization, resizing, and moves between space, depth and batch."""
 
 import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fir.ir import DType, dims
+from fir.ir import Dim, DType, dims
 from fir.ops import Value, constant, op
+from fir.rewriting import Match, P, ints, rule, value
 from rewrites.cuts import END
 from rewrites.tensorflow.lowering import (
     cast,
@@ -22,6 +24,7 @@ from rewrites.tensorflow.lowering import (
 from rewrites.tensorflow.windows import Layout
 
 _NHWC = Layout.of("NHWC")
+_NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
 @lowering("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -90,9 +93,34 @@ def lower_resize(x: Value, size: Value, *, kind: str, align_corners: int = 0, ha
     pairs = zip(size.sizes, x.shape[1:3], strict=True) if size.sizes and x.shape else ()
     factors = [dims.quotient(new, old) for new, old in pairs if old != 0]
     if len(factors) == 2 and all(isinstance(factor, int) for factor in factors):
-        return _NHWC.from_onnx(op.Resize(_NHWC.to_onnx(x), None, constant([1, 1, *factors], "float32"), attrs))
+        return _scaled(x, factors, attrs)
     sizes = op.Concat(vector([size_of(x, 0), size_of(x, 3)]), int64(size), axis=0)
     return _NHWC.from_onnx(op.Resize(_NHWC.to_onnx(x), None, None, sizes, attrs))
+
+
+image, taller, target = value("image"), value("taller"), value("target")
+down, across = ints("down"), ints("across")
+_rows_repeated = P.Reshape(P.Tile(P.Unsqueeze(image, (2,)), down), ...).named(taller)
+
+
+@rule(P("tf::Reshape")(P.Tile(P.Unsqueeze(_rows_repeated, (3,)), across), target, ...), phase="front", fuses=False)
+def lower_upsampling(m: Match) -> Value | None:
+    """Repeating each row and then each column of an image, as Keras 3 does, is a Resize."""
+    shape = m[image].shape
+    if shape is None or len(shape) != 4 or not m[image].dtype.is_float:
+        return None
+    (batch, height, width, channels), rows, columns = shape, m[down][2], m[across][3]
+    repeats = (m[down], m[across]) == ((1, 1, rows, 1, 1), (1, 1, 1, columns, 1)) and rows * columns > 0
+    shapes = (batch, height * rows, width, channels), (batch, height * rows, width * columns, channels)
+    return (
+        _scaled(m[image], (rows, columns), _NEAREST)
+        if repeats and (m[taller].shape, m[target].sizes) == shapes
+        else None
+    )
+
+
+def _scaled(x: Value, factors: Sequence[Dim], attrs: Mapping[str, str]) -> Value:
+    return _NHWC.from_onnx(op.Resize(_NHWC.to_onnx(x), None, constant([1, 1, *factors], "float32"), attrs))
 
 
 @lowering("DepthToSpace", "SpaceToDepth")

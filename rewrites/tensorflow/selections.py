@@ -3,7 +3,18 @@
 from fir.ir import DType
 from fir.ops import Value, constant, op
 from rewrites.cuts import END
-from rewrites.tensorflow.lowering import cast, elements_of, filled, flat, int64, ints_of, lowering, number, size_of, vector
+from rewrites.tensorflow.lowering import (
+    cast,
+    elements_of,
+    filled,
+    flat,
+    int64,
+    ints_of,
+    lowering,
+    number,
+    size_of,
+    vector,
+)
 
 
 @lowering("UnsortedSegmentSum")

@@ -10,7 +10,9 @@ from fir.rewriting.patterns import Op
 from rewrites.cleanup import remove_dead_code
 from rewrites.tensorflow.lowering import PREFIX
 
-_VARIABLES = frozenset(PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder"))
+_VARIABLES = frozenset(
+    PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder")
+)  # the last: a handle
 _NAMES_SHOWN = 3
 
 operands, function = many("operands"), attribute("function")
@@ -62,7 +64,8 @@ def _report(graph: Graph, left: list[tuple[Graph, int, Node]], rules: Sequence[R
         if node.op not in lowering:
             groups.setdefault((node.op, ""), []).append(node)
         elif key not in behind[id(owner)] and all(owner.fact(port).dtype for port in node.inputs if port):
-            groups.setdefault((node.op, f": {explain(lowering[node.op], owner, key)}"), []).append(node)
+            why = explain(lowering[node.op], owner, key) or "its lowering was skipped"
+            groups.setdefault((node.op, f": {why.removeprefix('the pattern matches, but ')}"), []).append(node)
     for _, _, node in () if groups else left:
         groups.setdefault((node.op, ": the type of an operand is unknown"), []).append(node)
     lines = [f"  {op.removeprefix(PREFIX)} ({_names(nodes)}){why}" for (op, why), nodes in sorted(groups.items())]

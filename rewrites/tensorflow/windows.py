@@ -14,22 +14,44 @@ class Layout(NamedTuple):
 
     rank: int
     channels_last: bool
+    idle: int | None = None  # a spatial axis of size 1 that the ONNX operator does without
 
     @staticmethod
     def of(data_format: str) -> "Layout":
         require(data_format in ("NHWC", "NCHW", "NDHWC", "NCDHW"), f"ONNX has nothing like the format {data_format}")
         return Layout(len(data_format), data_format.endswith("C"))
 
+    @property
+    def onnx_rank(self) -> int:
+        return self.rank - (self.idle is not None)
+
+    @property
+    def spatial_axes(self) -> range:
+        return range(1, self.rank - 1) if self.channels_last else range(2, self.rank)
+
+    def for_window(self, x: Value, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int]) -> "Layout":
+        """TensorFlow slides along one axis by adding a second, which the window neither spans nor pads."""
+        added = axes.ints if x.op == "Unsqueeze" and (axes := x.operand(1)) else None
+        if added and len(added) == 1 and (axis := added[0] % self.rank) in self.spatial_axes:
+            is_idle = kernel[axis] == strides[axis] == 1 and not any(pads[2 * axis : 2 * axis + 2])
+            return self._replace(idle=axis) if is_idle else self
+        return self
+
     def to_onnx(self, x: Value) -> Value:
-        return op.Transpose(x, (0, self.rank - 1, *range(1, self.rank - 1))) if self.channels_last else x
+        x = x if self.idle is None else op.Squeeze(x, (self.idle,))
+        return op.Transpose(x, (0, self.onnx_rank - 1, *range(1, self.onnx_rank - 1))) if self.channels_last else x
 
     def from_onnx(self, x: Value) -> Value:
-        return op.Transpose(x, (0, *range(2, self.rank), 1)) if self.channels_last else x
+        x = op.Transpose(x, (0, *range(2, self.onnx_rank), 1)) if self.channels_last else x
+        return x if self.idle is None else op.Unsqueeze(x, (self.idle,))
+
+    def per_axis(self, spatial: Sequence[T], other: T) -> tuple[T, ...]:
+        return (other, *spatial, other) if self.channels_last else (other, other, *spatial)
 
     def spatial(self, items: Sequence[T]) -> tuple[T, ...]:
         """Of one item per axis, those of the spatial axes."""
         require(len(items) == self.rank, f"{len(items)} numbers are given for {self.rank} axes")
-        return tuple(items[1:-1] if self.channels_last else items[2:])
+        return tuple(items[axis] for axis in self.spatial_axes if axis != self.idle)
 
     def steps(self, items: Sequence[int]) -> tuple[int, ...]:
         """The spatial part of strides, dilations or a window's size."""

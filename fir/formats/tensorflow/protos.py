@@ -11,7 +11,6 @@ from fir.formats.storage import SourceFile, Stored
 from fir.ir import Array, Attrs, DType, ModelError, Tensor, UsageError
 from fir.ir.tensor import InMemory, Strings
 
-RESOURCE = types_pb2.DT_RESOURCE
 _REFERENCE = 100  # added to the number of a type, for a variable of that type
 _RENAMED = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "HALF": "FLOAT16"}
 _DTYPES = {

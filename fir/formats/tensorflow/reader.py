@@ -12,7 +12,7 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from fir.formats.onnx.wire import DEEPEST_NESTING, Tokens
 from fir.formats.storage import SourceFile
 from fir.formats.tensorflow import CONTROL, DOMAIN
-from fir.formats.tensorflow.protos import RESOURCE, dtype_of, shape_of, tensor_of, without_weights
+from fir.formats.tensorflow.protos import dtype_of, shape_of, tensor_of, without_weights
 from fir.formats.tensorflow.signatures import output_layout
 from fir.ir import DEFAULT, EMPTY, Attrs, DType, Fact, Graph, Header, InPort, ModelError, OutPort, Tensor
 from fir.ops import Operators
@@ -25,6 +25,7 @@ _NEVER_ENDS = frozenset({
     "Assert", "Assign", "AssignVariableOp", "Enter", "LoopCond", "MergeV2Checkpoints", "NextIteration", "NoOp",
     "SaveV2", "Switch", "TensorArrayCloseV3",
 })  # fmt: skip
+_LITTER = "unused_control_flow_input"  # placeholders that freezing leaves beside a loop
 _SOURCES = frozenset({"Const", "Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
 
 
@@ -201,12 +202,11 @@ class Scope:
         return draft.add(f"{DOMAIN}::{op}", inputs, attrs, count or 1, name, labels)
 
     def _placeholder(self, proto: Any, attrs: Attrs, inputs: tuple[OutPort | None, ...]) -> int | None:
-        """The input for a placeholder, unless it stands for a variable or its default has to be computed."""
+        """The input for a placeholder, unless nobody is meant to feed it or its default has to be computed."""
         default = self.draft.value(inputs[0]) if proto.op == "PlaceholderWithDefault" and inputs and inputs[0] else None
-        if (proto.op == "PlaceholderWithDefault" and default is None) or proto.attr["dtype"].type == RESOURCE:
+        is_litter = _LITTER in proto.name and proto.name not in self.widths
+        if (proto.op == "PlaceholderWithDefault" and default is None) or is_litter or not attrs.get("dtype"):
             return None
-        if not attrs.get("dtype"):
-            raise ModelError("it is an input of a type that ONNX does not have")
         shape = attrs.get("shape") if self.library.has_scalars else attrs.get("shape") or None
         fact = Fact.typed(attrs["dtype"], None if shape is None else [None if size < 0 else size for size in shape])
         return self.draft.add_input(f"{proto.name}:0", fact, EMPTY.set(**{DEFAULT: default})).node
