@@ -13,6 +13,7 @@ from fir.cli.settings import SEVERAL, items, lone_input, settings
 from fir.ir import DType, Fact, Graph, UsageError
 from rewrites.interface.names import spelling_in
 from rewrites.interface.restating import named_sizes
+from rewrites.tensorflow import is_tensorflow
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def apply(args: Namespace, graph: Graph, dtypes: Mapping[str, str]) -> Graph:
     """The graph with the interface that the options ask for. `dtypes` serve new inputs whose own cannot be told."""
+    if is_tensorflow(graph) and not args.outputs:
+        log.info(
+            "the outputs are the graph's ends, %s; --outputs chooses others", ", ".join(map(repr, graph.output_names))
+        )
     graph = _cut_and_shaped(args, graph, dtypes)
     texts = settings("--freeze", args.freeze, "=", graph.input_names)
     graph = rewrites.freeze(graph, {name: _value(graph, name, text) for name, text in texts.items()})

@@ -8,7 +8,12 @@ from fir.cli import checking, interface, selection, target
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, metavar="IN", help="an ONNX model (.onnx, .onnxtxt) or a frozen TensorFlow graph (.pb, .pbtxt)")
+    parser.add_argument(
+        "input",
+        type=Path,
+        metavar="IN",
+        help="an ONNX model (.onnx, .onnxtxt) or a frozen TensorFlow graph (.pb, .pbtxt)",
+    )
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT", help="where to save the result; may be IN"
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fir.ir import Dim, DType, dims
+from fir.ir import DType, dims
 from fir.ops import Value, constant, op
 from fir.rewriting import Match, P, ints, rule, value
 from rewrites.cuts import END
@@ -91,8 +91,8 @@ def lower_resize(x: Value, size: Value, *, kind: str, align_corners: int = 0, ha
     else:
         attrs["nearest_mode"] = "floor" if coordinates == "asymmetric" else "round_prefer_ceil"
     pairs = zip(size.sizes, x.shape[1:3], strict=True) if size.sizes and x.shape else ()
-    factors = [dims.quotient(new, old) for new, old in pairs if old != 0]
-    if len(factors) == 2 and all(isinstance(factor, int) for factor in factors):
+    factors = [factor for new, old in pairs if old != 0 and isinstance(factor := dims.quotient(new, old), int)]
+    if len(factors) == 2:
         return _scaled(x, factors, attrs)
     sizes = op.Concat(vector([size_of(x, 0), size_of(x, 3)]), int64(size), axis=0)
     return _NHWC.from_onnx(op.Resize(_NHWC.to_onnx(x), None, None, sizes, attrs))
@@ -119,7 +119,7 @@ def lower_upsampling(m: Match) -> Value | None:
     )
 
 
-def _scaled(x: Value, factors: Sequence[Dim], attrs: Mapping[str, str]) -> Value:
+def _scaled(x: Value, factors: Sequence[int], attrs: Mapping[str, str]) -> Value:
     return _NHWC.from_onnx(op.Resize(_NHWC.to_onnx(x), None, constant([1, 1, *factors], "float32"), attrs))
 
 

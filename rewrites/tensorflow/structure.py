@@ -57,7 +57,9 @@ def _is_foreign(node: Node) -> bool:
 
 def _report(graph: Graph, left: list[tuple[Graph, int, Node]], rules: Sequence[Rule]) -> str:
     """Lists the operators that have no lowering, and those whose lowering declined through no fault of another."""
-    lowering = {op: each for each in reversed(rules) if isinstance(each.pattern, Op) for op in each.pattern.ops}
+    roots = [(each.pattern, each) for each in rules if isinstance(each.pattern, Op)]
+    # Of several rules for an operator, the one that asks least of its operands has the reason that matters.
+    lowering = {op: each for root, each in sorted(roots, key=lambda pair: -len(pair[0].operands)) for op in root.ops}
     behind = {id(each): _behind_foreign_nodes(each) for each in graph.walk()}
     groups: dict[tuple[str, str], list[Node]] = {}
     for owner, key, node in left:
