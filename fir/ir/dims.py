@@ -32,9 +32,11 @@ def product(factors: Iterable[Dim]) -> Dim:
     return result
 
 
-def complexity(dim: Dim) -> tuple[bool, int]:
-    """Orders equal sizes by how much they tell: numbers, then named sizes, then unnamed ones."""
-    return (dim.scope != NAMED, dim.size) if isinstance(dim, Poly) else (False, 0)
+def complexity(dim: Dim) -> tuple[int, int, int, str]:
+    """Orders equal sizes by how much they tell: numbers, then named sizes, then unnamed ones, the oldest first."""
+    if isinstance(dim, int):
+        return 0, 0, 0, ""
+    return (0, dim.size, 0, "") if dim.scope == NAMED else (1, dim.size, len(dim.text), dim.text)
 
 
 def less_equal(a: Dim, b: Dim) -> bool | None:
