@@ -54,7 +54,8 @@ def test_a_marked_node_does_not_fuse():
 
 def test_rules_descend_into_bodies_and_see_captured_constants():
     graph = parse("""g (float[2] x, bool c) => (float[2] y) <float k = {2}> { y = If(c) <
-        then_branch = a () => (float[2] r) { t = Neg(x) r = Mul(t, k) }, else_branch = b () => (float[2] s) { s = Abs(x) }> }""")
+        then_branch = a () => (float[2] r) { t = Neg(x) r = Mul(t, k) },
+        else_branch = b () => (float[2] s) { s = Abs(x) }> }""")
     fir.check(result := negate_constant(graph))
     assert result.op_counts == {"Abs": 1, "If": 1, "Mul": 1}
     assert len(result.node(result.port("y")).inputs) == 2

@@ -16,7 +16,8 @@ from tests.support import lines, parse, run
 @pytest.fixture
 def graph():
     return parse(
-        "g (float[N, 4] x) => (float[N, 2] y, float[N, 2] z) { a, b = Split<axis = 1, num_outputs = 2>(x) y = Add(a, a) z = Relu(b) }"
+        "g (float[N, 4] x) => (float[N, 2] y, float[N, 2] z)"
+        "{ a, b = Split<axis = 1, num_outputs = 2>(x) y = Add(a, a) z = Relu(b) }"
     )
 
 
@@ -95,7 +96,7 @@ def test_a_cycle_is_representable_but_not_writable(graph):
 
 
 def test_the_check_names_a_broken_invariant(graph):
-    parts = graph.header, graph.nodes, graph.consumers.set(graph.port("a").node, {}), graph.inputs, graph.outputs
+    parts = graph.header, graph.nodes, graph.consumers.updated({graph.port("a").node: {}}), graph.inputs, graph.outputs
     with pytest.raises(fir.GraphError, match="consumers do not mirror operands"):
         fir.check(fir.Graph(*parts, graph.counters))
 

@@ -68,7 +68,8 @@ def test_metadata_custom_domains_and_functions():
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["" : 18, "local" : 1, "other" : 3], producer_name: "me", doc_string: "d",
          model_version: 2, metadata_props: ["k" : "v"]>
-        g (float[N] x, seq(float[2]) items, optional(float[2]) maybe) => (float[N] y) <float[2] w = {1, 2}, float[N] t> {
+        g (float[N] x, seq(float[2]) items, optional(float[2]) maybe) => (float[N] y)
+        <float[2] w = {1, 2}, float[N] t> {
             t = other.Thing<gain = 0.5, mode = "a", sizes = [1, 2]>(x, "", w)
             y = local.Twice(t)
         }
@@ -99,7 +100,8 @@ def test_one_spelling_inside_is_written_as_each_opset_spells_it(opset):
 @pytest.mark.parametrize("opset", [9, 11])
 def test_softmax_keeps_its_old_meaning_written_or_folded(opset):
     graph = parse(
-        "g (float[2,2,2] x) => (float[2,2,2] y) <float[1,2,2] w = {0,1,2,3}> { a = Softmax(w) b = Softmax(x) y = Add(a, b) }",
+        "g (float[2,2,2] x) => (float[2,2,2] y) <float[1,2,2] w = {0,1,2,3}>"
+        "{ a = Softmax(w) b = Softmax(x) y = Add(a, b) }",
         opset,
     )
     result = rewrites.optimize(graph)

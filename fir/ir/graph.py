@@ -6,13 +6,12 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from pyrsistent import PMap, pmap
-
 from fir.ir.draft import Draft
 from fir.ir.errors import GraphError, unknown_name
 from fir.ir.facts import Fact, ShapeLike, contradicts
 from fir.ir.frozen import EMPTY, Attrs, Frozen
 from fir.ir.node import CONSTANT, INPUT, STRUCTURAL, Header, InPort, Node, OutPort
+from fir.ir.persistent import Table
 from fir.ir.tables import ConsumerTable
 from fir.ir.tensor import Tensor
 from fir.ir.view import Port, Uses, View, note_key
@@ -30,8 +29,8 @@ class Graph(View, Frozen):
     Graphs compare and pickle by content: node keys and inferred facts play no part in equality.
     """
 
-    nodes: PMap[int, Node]
-    consumers: PMap[int, Uses]
+    nodes: Table[int, Node]
+    consumers: Table[int, Uses]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     counters: Counters
@@ -39,8 +38,8 @@ class Graph(View, Frozen):
     def __init__(
         self,
         header: Header,
-        nodes: PMap[int, Node] = pmap(),
-        consumers: PMap[int, Uses] = pmap(),
+        nodes: Table[int, Node] = Table(),
+        consumers: Table[int, Uses] = Table(),
         inputs: tuple[int, ...] = (),
         outputs: tuple[int, ...] = (),
         counters: Counters = Counters(),
@@ -54,13 +53,13 @@ class Graph(View, Frozen):
     @cached_property
     def ordered(self) -> Mapping[int, Node]:
         """Every node by its key, operands before their consumers, in a deterministic order."""
-        table = _Table(dict(self.nodes.items()))
+        table = _Plain(self.nodes.to_dict())
         return MappingProxyType({key: table.nodes[key] for key in table.upstream(sorted(table.nodes))})
 
     @cached_property
     def op_counts(self) -> Mapping[str, int]:
         """How often each operator occurs, bodies included. Inputs, outputs and constants do not count."""
-        counts = Counter(node.op for node in self.nodes.values() if node.op not in STRUCTURAL)
+        counts = Counter(node.op for node in self.ordered.values() if node.op not in STRUCTURAL)
         for body in self.bodies:
             counts.update(body.op_counts)
         return MappingProxyType(dict(sorted(counts.items())))
@@ -73,7 +72,7 @@ class Graph(View, Frozen):
     @cached_property
     def weight_bytes(self) -> int:
         """The size of all constants, bodies included."""
-        tensors = (node.facts[0].value for node in self.nodes.values() if node.op == CONSTANT)
+        tensors = (node.facts[0].value for node in self.ordered.values() if node.op == CONSTANT)
         return sum(tensor.nbytes for tensor in tensors if tensor) + sum(body.weight_bytes for body in self.bodies)
 
     @cached_property
@@ -243,7 +242,7 @@ class Graph(View, Frozen):
 
     @cached_property
     def _labels_hash(self) -> int:
-        return sum(hash((node.name, node.label(), node.attrs)) for node in self.nodes.values())
+        return sum(hash((node.name, node.label(), node.attrs)) for node in self.ordered.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (self.header, dict(self.ordered), self.inputs, self.outputs, self.counters)
@@ -257,8 +256,8 @@ class Graph(View, Frozen):
         return to_text(self)
 
 
-class _Table(View):
-    """A graph's nodes in a plain dict, which is several times quicker to walk than a pmap."""
+class _Plain(View):
+    """A graph's nodes in a plain dict, which is several times quicker to walk than a table."""
 
     def __init__(self, nodes: Mapping[int, Node]) -> None:
         self.nodes = nodes
@@ -277,10 +276,10 @@ def _feed(draft: Draft, source: OutPort | None, readers: Any) -> None:
 def _restored(
     header: Header, nodes: dict[int, Node], inputs: tuple[int, ...], outputs: tuple[int, ...], counters: Counters
 ) -> Graph:
-    consumers = ConsumerTable(pmap())
+    consumers = ConsumerTable(Table())
     consumers.update((key, {}) for key in nodes)
     for key, node in nodes.items():
         for slot, port in enumerate(node.inputs):
             if port is not None:
                 consumers[port.node][key, slot] = port.index
-    return Graph(header, pmap(nodes), consumers.freeze({}), inputs, outputs, counters)
+    return Graph(header, Table[int, Node]().updated(nodes), consumers.freeze({}), inputs, outputs, counters)

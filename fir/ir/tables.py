@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Mapping, MutableMapping
 from types import MappingProxyType
-from typing import TypeAlias, TypeVar
-
-from pyrsistent import PMap, pmap
+from typing import TypeAlias
 
 from fir.ir.node import Node, OutPort
+from fir.ir.persistent import Table
 from fir.ir.view import Uses
 
-T = TypeVar("T")
 Use: TypeAlias = tuple[int, int]
 _WIDE = 32  # a node with more operands than this has its edits gathered
-_CROWDED = 1024  # a node with more consumers than this keeps them in a pmap
+_CROWDED = 256  # a node with more consumers than this keeps them in a persistent table
 
 
 class NodeTable(dict[int, Node]):
@@ -20,7 +18,7 @@ class NodeTable(dict[int, Node]):
 
     __slots__ = ("base", "changed", "rewired")
 
-    def __init__(self, base: PMap[int, Node]) -> None:
+    def __init__(self, base: Table[int, Node]) -> None:
         self.base = base
         self.changed: dict[int, bool] = {}  # key -> whether the node still exists
         self.rewired: dict[int, tuple[Node, list[OutPort | None]]] = {}
@@ -51,8 +49,8 @@ class NodeTable(dict[int, Node]):
             del self[key]
         self.rewired[key][1][slot] = source
 
-    def freeze(self) -> PMap[int, Node]:
-        self.base = _updated(self.base, {key: self[key] if exists else None for key, exists in self.changed.items()})
+    def freeze(self) -> Table[int, Node]:
+        self.base = self.base.updated({key: self[key] if exists else None for key, exists in self.changed.items()})
         self.changed = {}
         return self.base
 
@@ -60,23 +58,28 @@ class NodeTable(dict[int, Node]):
 class Crowd(MutableMapping[Use, int]):
     """The consumers of a much-used node, edited without copying them."""
 
-    def __init__(self, uses: PMap[Use, int]) -> None:
-        self.uses = uses
+    def __init__(self, base: Table[Use, int]) -> None:
+        self.base, self.length = base, len(base)
+        self.changes: dict[Use, int | None] = {}
+
+    def freeze(self) -> Table[Use, int]:
+        self.base, self.changes = self.base.updated(self.changes) if self.changes else self.base, {}
+        return self.base
 
     def __getitem__(self, use: Use) -> int:
-        return self.uses[use]
+        return self.freeze()[use]
 
     def __setitem__(self, use: Use, index: int) -> None:
-        self.uses = self.uses.set(use, index)
+        self.changes[use], self.length = index, self.length + 1  # an input is always freed before it is connected
 
     def __delitem__(self, use: Use) -> None:
-        self.uses = self.uses.remove(use)
+        self.changes[use], self.length = None, self.length - 1
 
     def __iter__(self) -> Iterator[Use]:
-        return iter(sorted(self.uses))
+        return iter(self.freeze())
 
     def __len__(self) -> int:
-        return len(self.uses)
+        return self.length
 
 
 class ConsumerTable(dict[int, MutableMapping[Use, int]]):
@@ -84,7 +87,7 @@ class ConsumerTable(dict[int, MutableMapping[Use, int]]):
 
     __slots__ = ("base",)
 
-    def __init__(self, base: PMap[int, Uses]) -> None:
+    def __init__(self, base: Table[int, Uses]) -> None:
         self.base = base
 
     def __missing__(self, key: int) -> MutableMapping[Use, int]:
@@ -92,30 +95,16 @@ class ConsumerTable(dict[int, MutableMapping[Use, int]]):
         mine = self[key] = uses.copy() if isinstance(uses, MappingProxyType) else Crowd(uses)  # type: ignore[arg-type]
         return mine
 
-    def freeze(self, existence: Mapping[int, bool]) -> PMap[int, Uses]:
+    def freeze(self, existence: Mapping[int, bool]) -> Table[int, Uses]:
         changes: dict[int, Uses | None] = {
             key: MappingProxyType(uses) if len(uses) <= _CROWDED and type(uses) is dict else _crowded(uses)
             for key, uses in self.items()
         }
         changes.update((key, None) for key, exists in existence.items() if not exists)
-        self.base = _updated(self.base, changes)
+        self.base = self.base.updated(changes)
         self.clear()
         return self.base
 
 
 def _crowded(uses: Uses) -> Uses:
-    return uses.uses if isinstance(uses, Crowd) else pmap(uses)
-
-
-def _updated(table: PMap[int, T], changes: Mapping[int, T | None]) -> PMap[int, T]:
-    """None removes a key. When most of the table changes, building it anew is several times quicker."""
-    if 4 * len(changes) > len(table):
-        merged = {**dict(table.items()), **changes}
-        return pmap({key: value for key, value in merged.items() if value is not None})
-    evolver = table.evolver()
-    for key, value in changes.items():
-        if value is not None:
-            evolver.set(key, value)
-        elif key in table:
-            evolver.remove(key)
-    return evolver.persistent()
+    return uses.freeze() if isinstance(uses, Crowd) else Table[Use, int]().updated(uses)
