@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,9 @@ def run() -> NoReturn:
     # Graphs have no reference cycles, so collecting would only walk them again and again.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
+    logging.basicConfig(format="fir: %(message)s")
+    for package in ("fir", "rewrites"):
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
         status = main()
         sys.stdout.flush()

@@ -10,10 +10,10 @@ import numpy as np
 
 import rewrites
 from fir.cli.settings import SEVERAL, items, lone_input, settings
+from fir.formats.tensorflow import is_tensorflow
 from fir.ir import DType, Fact, Graph, UsageError
 from rewrites.interface.names import spelling_in
 from rewrites.interface.restating import named_sizes
-from rewrites.tensorflow import is_tensorflow
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from fir.formats.onnx.reader import read_model
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
 from fir.formats.storage import SourceFile
-from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_model
+from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_model, refuse_unlowered
 from fir.ir import Graph, ModelError
 from fir.ops import STANDARD, Operators
 
@@ -42,9 +42,11 @@ def save(graph: Graph, path: str | os.PathLike[str], *, external_data: bool | No
 
     The weights go to `PATH.data` if `external_data` is set, if it is None and they came so, or if they pass 2 GB.
     """
+    refuse_unlowered(graph)
     write_file(graph, Path(path), external_data)
 
 
 def to_onnx(graph: Graph) -> ModelProto:
     """The graph as a model in memory, with all of its weights."""
+    refuse_unlowered(graph)
     return write_model(graph)

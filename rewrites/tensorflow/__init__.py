@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from fir.formats.tensorflow import DOMAIN
+from fir.formats.tensorflow import is_tensorflow
 from fir.ir import Graph
 from fir.rewriting import Rule, graph_pass, passes_in, rewrite
 
@@ -16,11 +16,6 @@ LOWERINGS: tuple[str, ...] = (
     "reductions",
     "convolutions",
 )
-
-
-def is_tensorflow(graph: Graph) -> bool:
-    """Whether a graph came from TensorFlow and is yet to be lowered."""
-    return DOMAIN in graph.header.opsets
 
 
 # Passes that need the control edges, to tell what lies in a frame or a branch, go before this one.

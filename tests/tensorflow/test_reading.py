@@ -4,6 +4,7 @@ import logging
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from google.protobuf import text_format
 from tensorboard.compat.proto import function_pb2, types_pb2
@@ -162,6 +163,17 @@ def test_what_is_not_frozen_is_told_how_to_freeze(tmp_path):
     graph = load(X, node("w", "VarHandleOp"), node("read", "ReadVariableOp", "w"), node("y", "Mul", "x", "read"))
     with pytest.raises(fir.ModelError, match=r"(?s)variables \('w'\).*convert_variables_to_constants_v2"):
         rewrites.optimize(graph)
+
+
+def test_a_graph_is_not_written_before_it_is_lowered():
+    with pytest.raises(fir.UnsupportedError, match="such as tf::Relu"):
+        fir.to_onnx(load(*RELU))
+
+
+def test_an_onnx_model_may_have_a_domain_named_tf():
+    text = '<ir_version: 10, opset_import: ["": 18, "tf": 1]> g (float[2] x) => (float[2] y) { y = tf.Relu(x) }'
+    graph = rewrites.optimize(fir.load(onnx.parser.parse_model(text)))
+    assert [each.domain for each in fir.to_onnx(graph).graph.node] == ["tf"]
 
 
 def test_without_the_extra(tmp_path, monkeypatch):

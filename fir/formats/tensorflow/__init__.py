@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from fir.formats.onnx.leftovers import ORIGINAL_OPSET
 from fir.formats.storage import SourceFile
 from fir.ir import Graph, ModelError, UnsupportedError
 from fir.ops import Operators
@@ -17,6 +18,19 @@ Freeze it first, with TensorFlow:
 or, from a TensorFlow 1 session, with tf.compat.v1.graph_util.convert_variables_to_constants"""
 
 _SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def is_tensorflow(graph: Graph) -> bool:
+    """Whether a graph came from TensorFlow and is yet to be lowered. An ONNX model may use the domain for itself."""
+    return DOMAIN in graph.header.opsets and ORIGINAL_OPSET not in graph.header.notes
+
+
+def refuse_unlowered(graph: Graph) -> None:
+    if is_tensorflow(graph) and (left := [op for op in graph.op_counts if op.startswith(f"{DOMAIN}::")]):
+        raise UnsupportedError(
+            f"the graph is not ONNX yet: it has TensorFlow operators such as {left[0]}; "
+            "run the passes of the family 'tensorflow' first, as the default pipeline does"
+        )
 
 
 def refuse_saved_model(path: Path) -> None:
