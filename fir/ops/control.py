@@ -8,6 +8,10 @@ from fir.ir.bodies import with_input_facts
 from fir.ir.facts import join
 from fir.ops.definition import demand, front, operator, replaced, same_size
 
+# A note on a state input of a body: where the rank after a step cannot be inferred, it is the rank before.
+# An importer needs it to convert a body whose foreign operators can be understood only once their ranks are known.
+KEEPS_RANK = "keeps rank"
+
 
 def _results(body: Graph) -> list[Fact]:
     """The types of a body's outputs, without the symbols that mean something only inside it."""
@@ -40,9 +44,13 @@ def _bind_state(
 ) -> Graph:
     """Infers a loop's body until the type of its state holds from each step to the next."""
     state = [fact.type for fact in state]
+    steady = [KEEPS_RANK in body.nodes[key].notes for key in body.inputs[2 * skip :]]
     while True:
         bound = with_input_facts(body, inputs(state), header)
-        wider = [join(before, after) for before, after in zip(state, _results(bound)[skip:], strict=False)]
+        wider = [
+            before.map_sizes(lambda _: None) if keeps_rank and after.shape is None else join(before, after)
+            for before, after, keeps_rank in zip(state, _results(bound)[skip:], steady, strict=False)
+        ]
         if wider == state:
             return bound
         state = wider
@@ -71,13 +79,12 @@ def loop(limit: Fact | None = None, go: Fact | None = None, *operands: Fact, bod
     always = always and (again.node == body.inputs[1] or body.fact(again).contents == (1,))
     bound = limit.contents[0] if limit and limit.contents and always else None
     trips = None if bound is None else dims.as_size(bound)
-    runs = trips is not None and dims.less(0, trips)
+    runs = bound is not None and dims.less(0, bound)
 
     def stacked(fact: Fact) -> Fact:
-        # After no steps at all, a runtime can only guess the rest of the shape.
-        return tensor_fact(
-            fact.dtype, None if fact.shape is None else (trips, *(n if runs else None for n in fact.shape))
-        )
+        # After no steps at all, a runtime can only guess at the sizes of a row that are not static.
+        row = fact if runs else fact.map_sizes(lambda size: size if isinstance(size, int) else None)
+        return tensor_fact(fact.dtype, None if row.shape is None else (trips, *row.shape))
 
     return [*(_declared(body, 2 + i) for i in range(count)), *map(stacked, results[1 + count :])]
 
