@@ -1,0 +1,37 @@
+"""Ifs whose branches are drawn from a few computations, so that they often agree."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fir.ops import Body, build, constant, op, parameter
+
+RESULTS = (
+    lambda x, y: x,
+    lambda x, y: y,
+    lambda x, y: constant(np.float32([1, 2])),
+    lambda x, y: constant(np.float32([1, -2])),
+    lambda x, y: x - y,
+    lambda x, y: y - x,
+    lambda x, y: op.LeakyRelu(x, alpha=0.5) * y,
+    lambda x, y: op.LeakyRelu(x, alpha=0.25) * y,
+)
+
+
+@st.composite
+def conditionals(draw, conditions=("input", "negated", "known")):
+    size = draw(st.sampled_from([2, "n", 1]))
+    x, y = (parameter(name, "float32", [size]) for name in "xy")
+    flag = parameter("flag", "bool", draw(st.sampled_from([(), (1,)])))
+    known = constant(draw(st.booleans()))
+    condition = {"input": flag, "negated": op.Not(flag), "known": known}[draw(st.sampled_from(conditions))]
+    first = draw(st.lists(st.sampled_from(RESULTS), min_size=1, max_size=3))
+    second = [draw(st.sampled_from([each, draw(st.sampled_from(RESULTS))])) for each in first]
+    then_branch, else_branch = (Body([], [each(x, y) for each in side]) for side in (first, second))
+    outputs = op.If(condition, then_branch=then_branch, else_branch=else_branch, outputs=len(first)).outputs
+    used = draw(st.sets(st.sampled_from(range(len(first))), min_size=1))
+    return build([flag, x, y], {f"out{i}": outputs[i] for i in sorted(used)}, opset=draw(st.sampled_from([11, 18])))
+
+
+take_known_branch = conditionals(["known"])
+swap_negated_branches = conditionals(["negated"])
+merge_equal_branches = drop_unused_branch_outputs = conditionals()

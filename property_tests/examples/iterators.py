@@ -1,0 +1,81 @@
+"""Loops that read tensors row by row, or nearly, and Scans between Transposes and reversals."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+from fir.ir import DType, dims
+from fir.ops import Body, build, constant, op, parameter
+from fir.testing import Case
+from property_tests.examples.loops import counters
+from rewrites.control.order import Reversal
+
+
+def mostly(usual, *others):
+    return st.sampled_from([usual] * 4 * len(others) + list(others))
+
+
+@st.composite
+def reading_loops(draw, sequences=(False, True)):
+    axis, rest = draw(st.integers(0, 2)), [draw(st.sampled_from([2, "a"])), draw(st.sampled_from([1, 3, "b"]))]
+    length = draw(st.sampled_from([2, 4, dims.symbol("t", 1), "t"]))
+    x = parameter("x", "float32", [*rest[:axis], length, *rest[axis:]])
+    start, state = (parameter(name, "float32", rest) for name in ("start", "state"))
+    size = op.Gather(op.Shape(x), axis)
+    i, running = counters()
+    k = parameter("k", "int32", ())
+    index = draw(st.sampled_from([i, i, k, size - 1 - i, -1 - i, draw(st.sampled_from([i, i - 1, i * 0]))]))
+    row = op.Gather(x, index, axis=axis)
+    after = draw(mostly(state - row, row * op.Cast(i, DType.FLOAT32), op.Concat(state, row, axis=0)))
+    limit, again = draw(mostly(size, size - 1)), draw(mostly(running, op.Less(i, 1)))
+    parameters, results, initial = [i, running, k, state], [again, k + 1, after], [constant(0, "int32"), start]
+    if not draw(st.sampled_from(sequences)):
+        loop = op.Loop(limit, True, *initial, body=Body(parameters, [*results, -row], [size]), outputs=3)
+        return build([x, start], {"y": loop.outputs[1], "rows": loop.outputs[2]})
+    empty = op.SequenceEmpty(dtype=1)
+    items, new_axis, along = parameter("items", empty.fact), draw(st.integers(0, 1)), draw(st.integers(-2, 1))
+    appended = op.SequenceInsert(items, -row, draw(mostly(None, 0)))
+    body = Body([*parameters, items], [*results, appended], [size])
+    loop = op.Loop(limit, True, *initial, empty, body=body, outputs=3)
+    joined = op.ConcatFromSequence(loop.outputs[2], axis=along, new_axis=new_axis)
+    return build([x, start], {"y": loop.outputs[1], "rows": joined})
+
+
+def rearranged(draw, data):
+    for _ in range(draw(st.integers(1, 2))):
+        axis = draw(st.integers(0, 2))
+        shortened = op.Slice(data, [-1], [0], [axis], [-1])
+        choices = [op.Transpose(data, draw(st.permutations(range(3)))), Reversal(axis).of(data)]
+        data = draw(st.sampled_from([*choices, *choices, shortened]))
+    return data
+
+
+@st.composite
+def rearranged_scans(draw):
+    x = parameter(
+        "x", "float32", [draw(st.sampled_from([size, size, name])) for size, name in zip((2, 3, 4), "abc", strict=True)]
+    )
+    total, row = parameter("total", "float32", ()), parameter("row", "float32", [None, None])
+    body = Body([total, row], [total * 0.5 + op.ReduceMax(row, keepdims=0), row - total])
+    layout = {f"scan_{side}_directions": [draw(st.integers(0, 1))] for side in ("input", "output")}
+    layout |= {f"scan_{side}_axes": [draw(st.sampled_from([0, 0, 1, -1]))] for side in ("input", "output")}
+    scan = op.Scan(1.0, rearranged(draw, x), body=body, num_scan_inputs=1, outputs=2, **layout)
+    return build([x], {"total": scan, "y": rearranged(draw, scan.outputs[1])})
+
+
+@st.composite
+def double_reversals(draw):
+    x = parameter("x", "float32", [3, 3, draw(st.sampled_from([2, 3, "n"]))])
+    lengths, others = (parameter(name, "int64", [3]) for name in ("lengths", "others"))
+    first = Reversal(draw(st.integers(0, 1)), draw(st.sampled_from([None, lengths])))
+    perm = draw(st.sampled_from([None, (1, 0, 2), (1, 0, 2), (0, 2, 1), (2, 0, 1)]))
+    data = op.Transpose(first.of(x), perm) if perm else first.of(x)
+    axis = draw(mostly(perm.index(first.axis) if perm else first.axis, 0))
+    second = Reversal(axis, draw(mostly(first.lengths, others)) if axis < 2 else None)
+    feed = {"lengths": np.int64([2, 0, 3]), "others": np.int64([1, 2, 2])}
+    return Case(build([x, lengths, others], second.of(data)), [feed])
+
+
+loop_to_scan = reading_loops()
+stack_appended_sequences = reading_loops(sequences=[True])
+absorb_into_scan_inputs = absorb_into_scan_outputs = rearranged_scans()
+cancel_reversals = double_reversals()
