@@ -15,11 +15,28 @@ LOWERINGS: tuple[str, ...] = (
     "selections",
     "reductions",
     "convolutions",
+    "arrays",
 )
 
 
-# Passes that need the control edges, to tell what lies in a frame or a branch, go before this one.
-@graph_pass(phase="front", when=is_tensorflow, after=["remove_dead_code"])
+@graph_pass(phase="front", when=lambda graph: is_tensorflow(graph) and graph.is_cyclic, after=["remove_dead_code"])
+def recover_frames(graph: Graph) -> Graph:
+    """Each cycle of a TensorFlow 1 while loop becomes a Loop, with its back edges as state."""
+    from rewrites.tensorflow.frames import without_frames
+
+    return without_frames(graph)
+
+
+@graph_pass(phase="front", when=is_tensorflow, after=["recover_frames"])
+def recover_conditionals(graph: Graph) -> Graph:
+    """What lies between Switches and a Merge becomes the branches of an If."""
+    from rewrites.tensorflow.conditionals import without_switches
+
+    return without_switches(graph)
+
+
+# The passes before this one need the control edges, to tell what lies in a frame or a branch.
+@graph_pass(phase="front", when=is_tensorflow, after=["recover_conditionals"])
 def drop_control_edges(graph: Graph) -> Graph:
     """Control edges go, and with them each Assert and NoOp and whatever only they needed."""
     from rewrites.tensorflow.structure import without_control_edges
@@ -36,6 +53,12 @@ def inline_tensorflow_calls(graph: Graph) -> Graph:
 
 
 @graph_pass(phase="front", when=is_tensorflow, after=["inline_tensorflow_calls"])
+def lower_functional_control_flow(graph: Graph) -> Graph:
+    """TensorFlow 2's While, If and Case become Loop and If."""
+    return rewrite(graph, _rules_in("functional"))
+
+
+@graph_pass(phase="front", when=is_tensorflow, after=["lower_functional_control_flow"])
 def lower_tensorflow(graph: Graph) -> Graph:
     """Each TensorFlow operator becomes the ONNX operators that compute the same."""
     return rewrite(graph, lowering_rules())
@@ -51,5 +74,9 @@ def leave_tensorflow(graph: Graph) -> Graph:
 
 def lowering_rules() -> list[Rule]:
     """All rules of `lower_tensorflow`."""
-    modules = (import_module(f"{__name__}.{name}") for name in LOWERINGS)
+    return _rules_in(*LOWERINGS)
+
+
+def _rules_in(*names: str) -> list[Rule]:
+    modules = (import_module(f"{__name__}.{name}") for name in names)
     return [each for each in passes_in(*modules) if isinstance(each, Rule)]
