@@ -117,7 +117,7 @@ def _name(node: Node) -> str:
 
 def _noisy(value: Value, seed: int, is_absolute: bool) -> Value:
     info, wide = np.finfo(value.dtype.numpy), op.Cast(value, to=int(DType.FLOAT64))
-    noise = op.RandomUniformLike(wide, low=-_ULPS, high=_ULPS, seed=float(seed + 1))
+    relative, absolute = (op.RandomUniformLike(wide, low=-_ULPS, high=_ULPS, seed=float(2 * seed + n)) for n in (1, 2))
     # Results below the normal range are rounded to a fixed step, or flushed to 0.
     floor = float(info.eps if is_absolute else info.smallest_subnormal)
-    return op.Cast(wide * (noise * float(info.eps) + 1.0) + noise * floor, to=int(value.dtype))
+    return op.Cast(wide * (relative * float(info.eps) + 1.0) + absolute * floor, to=int(value.dtype))

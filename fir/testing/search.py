@@ -58,7 +58,7 @@ class Search:
         # Each kind of graph is as likely a guide as any other, however easy it is to come by.
         guide = random.choice(random.choice(list(guides.values()))) if guides else {}
         drawn, changed = generator(varying(guide, random, random.choice(_RATES))), self.tally.changed
-        fault = self._tried(drawn)
+        fault = self.tried(drawn)
         if drawn is None:
             return None
         if guided and self.tally.changed > changed:
@@ -96,7 +96,7 @@ class Search:
         def attempt(drawn: Drawn) -> None:
             nonlocal tries
             tries += bool(faults)
-            if fault := self.fault_in(drawn.case()) if faults else self._tried(drawn):
+            if fault := self.fault_in(drawn.case()) if faults else self.tried(drawn):
                 faults.append(fault)
             if faults and tries >= self._shrinks:
                 raise _Enough
@@ -116,19 +116,22 @@ class Search:
     def fault_in(self, case: Case) -> Fault | None:
         """Tries one case, off the record."""
         try:
-            verdict = (after := self._applied(case.graph)) is not case.graph and judge(case, after, exact=self._exact)
+            verdict = (after := applied(self._function, case.graph)) is not case.graph and judge(
+                case, after, exact=self._exact
+            )
         except (RunError, UnsupportedError):
             return None
         return verdict if isinstance(verdict, Fault) else None
 
-    def _tried(self, drawn: Drawn | None) -> Fault | None:
+    def tried(self, drawn: Drawn | None) -> Fault | None:
+        """Tries one graph, and counts it."""
         tally = self.tally
         tally.drawn += 1
         if drawn is None:
             tally.obstacles["no valid graph was found"] += 1
             return None
         graph = drawn.bare.graph
-        if (after := self._applied(graph)) is graph:
+        if (after := applied(self._function, graph)) is graph:
             self.declined.append(graph)
             return None
         is_new = graph not in self._seen
@@ -144,11 +147,12 @@ class Search:
         tally.feeds += verdict
         return None
 
-    def _applied(self, graph: Graph) -> Result:
-        try:
-            return self._function(graph)  # type: ignore[no-any-return]
-        except Exception as error:
-            return error
+
+def applied(function: Callable[[Graph], Result], graph: Graph) -> Result:
+    try:
+        return function(graph)
+    except Exception as error:
+        return error
 
 
 class _FoundError(Exception):
