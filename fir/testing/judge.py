@@ -8,7 +8,7 @@ import numpy as np
 from onnx import ModelProto
 
 from fir.formats import load, to_onnx
-from fir.ir import DEFAULT, Error, Graph, ModelError, OutPort, check
+from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
 from fir.testing.promise import exemption, overflows_on_the_way
@@ -99,9 +99,13 @@ def _static_problem(before: Graph, after: Result) -> tuple[Kind, str] | None:
             return "interface", f"the {side} {list(names(before))} became {list(names(graph))}"
     for name, old, new in zip(before.input_names, before.inputs, graph.inputs, strict=True):
         was, now = before.fact(OutPort(old)), graph.fact(OutPort(new))
-        if contradicts(was, now) or (now.static_shape is not None and was.static_shape is None):
-            return "interface", f"the input {name} was {was} and is {now}"
+        if contradicts(was, now) or _fixed_sizes(now) > _fixed_sizes(was):
+            return "interface", f"the input {name} was {was}, and is declared {now}"
     return None
+
+
+def _fixed_sizes(fact: Fact) -> int:
+    return sum(isinstance(size, int) for size in fact.shape or ())
 
 
 _INTERFACE: dict[str, Callable[[Graph], tuple[str, ...]]] = {
