@@ -1,0 +1,141 @@
+"""The checks catch each kind of fault, and let rounding pass."""
+
+import os
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from fir.rewriting import P, constant, rule, scalar, siblings, value
+from fir.testing import Case, Fault, RarelyFiresError, UnsoundError, check_pass, check_rule
+from fir.testing.judge import judge
+from fir.testing.sandbox import CrashError, Sandbox
+from tests.support import parse, run
+
+x, y, k, a, b = value("x"), value("y"), scalar("k"), constant("a"), constant("b")
+
+
+def fault_of(unsound, tmp_path, **options):
+    with pytest.raises(UnsoundError) as caught:
+        check_rule(unsound, folder=tmp_path, **options)
+    return caught.value
+
+
+def test_a_sound_rule_passes():
+    tally = check_rule(rule(P.Neg(P.Neg(x)))(lambda m: m[x]), firings=20)
+    assert tally.changed == 20 < tally.feeds
+
+
+def test_a_fault_is_shrunk_shown_and_saved(tmp_path):
+    plus_zero = rule(P.Add(x, 0.0), name="plus_zero")(lambda m: m[x] if m[x].shape == m.root.shape else None)
+    error = fault_of(plus_zero, tmp_path)
+    assert error.fault.case.graph.op_counts == {"Add": 1}
+    assert all(text in str(error) for text in ("plus_zero", "0.0 became -0.0", "before:", "after:", "feed:"))
+    saved, feed = fir.load(tmp_path / "plus_zero/model.onnx"), dict(np.load(tmp_path / "plus_zero/feed.npz"))
+    assert run(saved, feed)[0].tobytes() != run(plus_zero(saved), feed)[0].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "function", "kind"),
+    [
+        (P.Mul(x, k), lambda m: m[x] if np.isclose(m[k], 1) and m[x].shape == m.root.shape else None, "values"),
+        (P.Not(P.Less(x, y)), lambda m: op.GreaterOrEqual(m[x], m[y]), "values"),
+        (P.Expand(x, a), lambda m: m[x], "values"),
+        (P.Relu(x), lambda m: op.Gather(m[x], [0, 1]) if m[x].rank else None, "fails to run"),
+        (P.Relu(x), lambda m: m[x].shape[0] and None, "raises"),
+        (siblings(P.Softmax(x, ...), sharing=x), lambda m: [m.siblings[0].root] * len(m.siblings), "values"),
+    ],
+    ids=["almost 1", "NaN", "a size of 1", "a short axis", "an unknown rank", "siblings"],
+)
+def test_it_finds_the_edge(pattern, function, kind, tmp_path):
+    error = fault_of(rule(pattern)(function), tmp_path, shrink=False)
+    assert error.fault.kind == kind
+
+
+def test_reassociating_is_sound_only_for_an_inexact_rule(tmp_path):
+    regroup = rule(P.Add(P.Add(x, a), b), exact=False)(lambda m: m[x] + op.Add(m[a], m[b]))
+    modest = regroup.but(function=lambda m: None if max(abs(m[a]).max(initial=0), 0) > 1e4 else regroup.function(m))
+    check_rule(modest, firings=40)
+    assert fault_of(modest.but(exact=True), tmp_path, shrink=False).fault.kind == "values"
+
+
+def test_an_inexact_rule_may_not_be_off_by_a_thousandth(tmp_path):
+    sloppy = rule(P.Sigmoid(x), exact=False)(lambda m: 1 / (1.001 + op.Exp(-m[x])))
+    assert fault_of(sloppy, tmp_path, shrink=False).fault.kind == "values"
+
+
+def test_a_rule_that_rarely_fires_fails_until_it_gets_a_generator():
+    picky = rule(P.Abs(P.Abs(x)))(lambda m: op.Abs(m[x]) if 1000 in (m[x].shape or ()) else m.miss("too small"))
+    with pytest.raises(RarelyFiresError, match=r"rarely fires(.|\n)*too small"):
+        check_rule(picky, firings=8)
+    inputs = st.integers(1, 20).map(lambda size: fir.parameter("x", "float32", [1000, size]))
+    assert check_rule(picky, examples=inputs.map(lambda v: fir.build([v], op.Abs(op.Abs(v)))), firings=8).changed >= 8
+
+
+def test_a_generators_fault_is_shrunk_and_gets_the_feeds_it_asks_for(tmp_path):
+    def tiled(size):
+        data, count = fir.parameter("x", "float32", [size]), fir.parameter("count", "int64", [1])
+        return Case(fir.build([data, count], op.Neg(op.Tile(data, count))), [{"count": np.array([2])}])
+
+    error = fault_of(rule(P.Tile(x, y))(lambda m: m[x]), tmp_path, examples=st.integers(1, 50).map(tiled))
+    assert error.fault.case.graph.op_counts == {"Tile": 1}
+    assert error.fault.feed["x"].shape == (1,)
+
+
+def test_check_pass_takes_a_function_of_models(tmp_path):
+    def swap_subtractions(model):
+        for node in model.graph.node:
+            if node.op_type == "Sub":
+                node.input.reverse()
+        return model
+
+    assert check_pass(onnx.shape_inference.infer_shapes, onnx=True, exact=True, graphs=15).changed > 10
+    with pytest.raises(UnsoundError, match="swap_subtractions") as caught:
+        check_pass(swap_subtractions, onnx=True, folder=tmp_path)
+    assert caught.value.fault.case.graph.op_counts == {"Sub": 1}
+    assert check_pass(swap_subtractions, onnx=True, graphs=40, ignore=lambda fault: True).changed
+
+
+def test_a_pass_that_changes_nothing_is_not_checked():
+    with pytest.raises(RarelyFiresError):
+        check_pass(lambda graph: graph, graphs=5)
+
+
+def verdict(before, after, feed, *, exact):
+    head = "g (float[N] x) => (float[?] y)"
+    graphs = [parse(f"{head} {{ {body} }}") for body in (before, after)]
+    return judge(Case(graphs[0], [{"x": np.float32(feed)}]), graphs[1], exact=exact)
+
+
+def test_only_folded_transcendentals_may_differ_in_an_exact_rewrite():
+    def off_by_an_ulp(operator):
+        before = f"c = Constant<value = float[1] {{2}}>() e = {operator}(c) y = Mul(x, e)"
+        near = np.nextafter(run(parse(f"g (float[1] x) => (float[1] y) {{ {before} }}"), {"x": np.float32([1])})[0], 9)
+        return verdict(before, f"e = Constant<value = float[1] {{{near.item()}}}>() y = Mul(x, e)", [1], exact=True)
+
+    assert off_by_an_ulp("Exp") == 1
+    assert isinstance(off_by_an_ulp("Sqrt"), Fault)
+
+
+def test_a_feed_that_overflows_is_outside_an_inexact_promise():
+    before, after = "s = Mul(x, x) y = Div(s, x)", "y = Identity(x)"
+    assert verdict(before, after, [1e30], exact=False) == 0
+    assert isinstance(verdict(before, after, [1e30], exact=True), Fault)
+
+
+def test_a_changed_interface_is_a_fault():
+    before = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }")
+    case = Case(before, [{"x": np.float32([1])}])
+    for text in ("g (float[1] x) => (float[1] y) { y = Neg(x) }", "g (float[N] x) => (float[N] z) { z = Neg(x) }"):
+        assert judge(case, parse(text), exact=True).kind == "interface"
+
+
+def test_the_sandbox_outlives_a_crash():
+    sandbox = Sandbox(seconds=60)
+    with pytest.raises(CrashError):
+        sandbox.call(os._exit, 3)
+    assert sandbox.call(abs, -1) == 1
+    sandbox.close()
