@@ -15,7 +15,7 @@ from fir.testing.choices import Chooser, Source
 from fir.testing.feeds import Witness
 from fir.testing.numbers import CONSTANT_STYLES, SEEDS, filled
 
-OPSETS = (18, 18, 13, 17, 21, 11, 14, 20, 23, 12, 19, 15, 10, 9, 7)
+OPSETS = (18, 18, 13, 17, 21, 11, 14, 20, 23, 12, 19, 15, 24, 10, 9, 7)
 DTYPES = tuple(each for each in DType if each.is_native)
 FLOATS = tuple(each for each in DTYPES if each.is_float)
 RANKS = (1, 2, 2, 2, 3, 3, 3, 4, 4, 0)

@@ -46,7 +46,9 @@ def check(tmp_path, monkeypatch, capsys):
 def test_it_checks_every_rule_and_saves_reproducers(check, tmp_path):
     status, text = check("mine.py", "--save", "faults")
     assert status == 1
-    assert all(part in text for part in ("ok   sound", "unsound is unsound", "picky rarely fires", "1 passed, 2 failed"))
+    assert all(
+        part in text for part in ("ok   sound", "unsound is unsound", "picky rarely fires", "1 passed, 2 failed")
+    )
     assert (tmp_path / "faults/unsound/model.onnx").exists()
 
 

@@ -14,7 +14,9 @@ from fir.testing.choices import varying
 from fir.testing.generators import matching, whole
 from fir.testing.running import run_each
 
-QUICK = settings(max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+QUICK = settings(
+    max_examples=30, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 
 
 def runs(case):
