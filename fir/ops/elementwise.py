@@ -97,7 +97,7 @@ _UFUNCS = {
     "Atanh": np.arctanh, "BitwiseNot": np.invert,
 }  # fmt: skip
 _ACTIVATIONS = (
-    "Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Selu", "Shrink", "Softplus", "Softsign",
+    "Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "Mish", "Selu", "Shrink", "Softplus", "Softsign",
     "ThresholdedRelu",
 )  # fmt: skip
 
@@ -107,6 +107,7 @@ UNARY = [
     *(_elementwise(name, like_input) for name in ("Swish", "Expm1", "Log1p")),
     _elementwise("Sigmoid", like_input, lambda x: 1 / (1 + np.exp(-x.astype(np.float64)))),
     _elementwise("Sign", like_input, lambda x: None if np.isnan(x).any() else np.sign(x)),
+    _elementwise("LeakyRelu", like_input, lambda x, alpha: np.where(x < 0, x * np.float32(alpha), x)),
     _elementwise("Neg", like_input, np.negative, lambda a: -a),
     _elementwise("Abs", like_input, np.abs, _absolute),
     _elementwise("Relu", like_input, lambda x: _extreme(np.maximum)(x, np.zeros((), x.dtype))),
