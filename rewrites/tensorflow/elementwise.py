@@ -6,7 +6,17 @@ from functools import reduce
 from fir.ir import DType
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Rule, many, others, rule
-from rewrites.tensorflow.lowering import PREFIX, cast, filled, is_never_negative, lowering, number, rank_of, require
+from rewrites.tensorflow.lowering import (
+    PREFIX,
+    cast,
+    filled,
+    is_never_negative,
+    lowering,
+    number,
+    one_per_output,
+    rank_of,
+    require,
+)
 
 _PASSING_ON = (
     "Identity", "IdentityN", "CheckNumerics", "CheckNumericsV2", "EnsureShape", "PlaceholderWithDefault",
@@ -29,9 +39,9 @@ operands = many("operands")
 
 
 @rule(P(*(PREFIX + name for name in _PASSING_ON))(operands, others("attrs")).output(None), phase="front")
-def lower_identity(m: Match) -> list[Value]:
+def lower_identity(m: Match) -> list[Value] | None:
     """Identity(x) is x, and so is each operator that only checks x or shapes its gradient."""
-    return list(m[operands])
+    return one_per_output(m, list(m[operands]))
 
 
 @lowering(*_RENAMED)

@@ -6,7 +6,7 @@ from functools import wraps
 from typing import Any, TypeAlias
 
 from fir.formats.tensorflow import DOMAIN
-from fir.ir import DType, dims
+from fir.ir import DType, RuleError, dims
 from fir.ops import Value, as_value, constant, op
 from fir.rewriting import Match, P, Rule, many, others, rule
 
@@ -40,14 +40,18 @@ def lowering(*ops: str, stage: int = 0, name: str = "") -> Callable[[Callable[..
                 result = function(*m[_operands], **{key: given[key] for key in keywords if key in given})
             except CannotLowerError as error:
                 return m.miss("{}", error)
-            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            except (ArithmeticError, AttributeError, LookupError, RuleError, TypeError, ValueError) as error:
                 return m.miss("its operands or attributes are malformed ({})", error)
-            return result if isinstance(result, list) else [result]
+            return one_per_output(m, result if isinstance(result, list) else [result])
 
         pattern = P(*(PREFIX + each for each in ops))(_operands, _attrs).output(None)
         return rule(pattern, stage=stage, phase="front", name=name or function.__name__)(lower)
 
     return decorate
+
+
+def one_per_output(m: Match, values: list[Value]) -> list[Value] | None:
+    return values if len(values) <= len(m.node.facts) else m.miss("it has too many operands")
 
 
 def require(condition: object, reason: str) -> None:

@@ -125,6 +125,7 @@ def test_a_useless_strided_slice_is_erased():
     [
         ("Conv2D", (Fed(normal(1, 4, 4, 2)),), {}, "malformed"),
         ("MaxPool", (Fed(normal(1, 4, 4, 2)),), {"ksize": [1, 1, 1, 2], "padding": "SAME"}, "along the batch or the"),
+        ("Identity", (Fed(X), Fed(X)), {}, "too many operands"),
         ("Erf", (Fed(np.float64([1])),), {}, "ONNX Runtime has no Erf for double"),
         ("Reshape", (Fed(X), [5]), {}, "cannot be reshaped"),
     ],
