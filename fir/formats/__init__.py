@@ -13,11 +13,13 @@ from fir.formats.onnx.writer import write_model
 from fir.formats.storage import SourceFile
 from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_model, refuse_unlowered
 from fir.ir import Graph, ModelError
+from fir.ir.collector import paused_collector
 from fir.ops import STANDARD, Operators
 
 __all__ = ["expand_call", "expand_definition", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
 
 
+@paused_collector()
 def load(
     source: str | os.PathLike[str] | ModelProto, *, operators: Operators = STANDARD, merge_constants: bool = True
 ) -> Graph:
@@ -37,6 +39,7 @@ def load(
         raise ModelError(f"cannot load {file.path}: {error}") from None
 
 
+@paused_collector()
 def save(graph: Graph, path: str | os.PathLike[str], *, external_data: bool | None = None) -> None:
     """Writes an ONNX file, all at once or not at all.
 
@@ -46,6 +49,7 @@ def save(graph: Graph, path: str | os.PathLike[str], *, external_data: bool | No
     write_file(graph, Path(path), external_data)
 
 
+@paused_collector()
 def to_onnx(graph: Graph) -> ModelProto:
     """The graph as a model in memory, with all of its weights."""
     refuse_unlowered(graph)

@@ -141,7 +141,8 @@ class Draft(View):
         doomed = dict.fromkeys(keys)
         for key in doomed:
             for use in list(self.consumers[key]):
-                self.connect(None, InPort(*use))
+                if use[0] not in doomed:
+                    self.connect(None, InPort(*use))
         for key in doomed:
             self._drop(key)
         self.inputs = tuple(key for key in self.inputs if key not in doomed)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fir.ir import Array, DType, Fact, Tensor, dims, tensor_fact
-from fir.ops.definition import Operator, demand, elements, operator
+from fir.ops.definition import Operator, always, demand, elements, operator
 from fir.ops.fallback import by_reference
 
 
@@ -51,12 +51,8 @@ def range_(start: Fact, limit: Fact, delta: Fact, **_: object) -> Fact:
 EVALUATED_BY_ONNX = [Operator("EyeLike", evaluate=by_reference("EyeLike"))]
 
 
-def _always(*_: object, **__: object) -> bool:
-    return True
-
-
 RANDOM = [
-    Operator(name, random=_always)
+    Operator(name, random=always)
     for name in ("RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial")
 ]
 

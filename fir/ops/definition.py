@@ -49,6 +49,10 @@ def operator(name: str, **traits: Any) -> Callable[[Callable[..., Fact | Sequenc
     return lambda infer: Operator(name, infer, **traits)
 
 
+def always(*_: object, **__: object) -> bool:
+    return True
+
+
 def demand(condition: object, reason: str) -> None:
     if not condition:
         raise InvalidNodeError(reason)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
-from fir.ops.definition import Operator, broadcast_shapes, demand, front, operator, same_size
+from fir.ops.definition import Operator, always, broadcast_shapes, demand, front, operator, same_size
 from fir.ops.elementwise import like_input
 from fir.ops.fallback import by_reference
 
@@ -116,6 +116,10 @@ POOLING = [
 @operator("BatchNormalization", random=lambda *_, training_mode, **__: bool(training_mode))
 def batch_normalization(x: Fact, scale: Fact, bias: Fact, mean: Fact, variance: Fact, **_: object) -> list[Fact]:
     return [Fact(x.dtype, x.shape), mean.type, variance.type]
+
+
+# Before opset 14, extra outputs meant training mode.
+SUPERSEDED = [Operator(f"BatchNormalization-{version}", random=always) for version in (7, 9)]
 
 
 @operator("LayerNormalization")

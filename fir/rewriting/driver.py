@@ -7,6 +7,7 @@ from typing import Any
 
 from fir.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, RuleError
 from fir.ir.bodies import rewrite_bodies, trim_captures
+from fir.ir.collector import paused_collector
 from fir.rewriting.firing import Firing, Workbench
 from fir.rewriting.matcher import could_match
 from fir.rewriting.passes import STAGES, Rule
@@ -19,6 +20,7 @@ _SPARE_GENERATIONS = 100
 _PROGRESS_EVERY = 2048
 
 
+@paused_collector()
 def rewrite(graph: Graph, rules: Sequence[Rule], observer: Observer | None = None) -> Graph:
     """Applies the rules, in bodies too, until none applies. At one node, an earlier rule is tried first."""
     return _Run(graph, RuleIndex(rules), observer, ()).finish()
