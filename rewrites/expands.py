@@ -1,6 +1,6 @@
 """Expand, Tile and ConstantOfShape: operators that repeat elements."""
 
-from fir.ir import Shape
+from fir.ir import Shape, dims
 from fir.ops import STANDARD, Value, broadcast_shapes, constant, op
 from fir.rewriting import Match, P, either, many, others, rule, value
 from rewrites.reshapes import reshaped
@@ -90,12 +90,25 @@ def broadcast_instead_of_expanding(m: Match) -> Value | None:
         return None
     for slot, operand in enumerate(given):
         if operand and (small := _unexpanded(operand)) and small.shape is not None:
-            if m.root.op == "MatMul" and (len(small.shape) < 2 or small.shape[-2:] != (operand.shape or ())[-2:]):
-                continue
             result = op(m.root.op)(*given[:slot], small, *given[slot + 1 :])
-            if result.shape == m.root.shape:
+            if result.shape == m.root.shape and _computes_alike(m.root, result):
                 return result
     return None
+
+
+def _computes_alike(old: Value, new: Value) -> bool:
+    """Whether ONNX Runtime gives the same bits for an operation on smaller operands."""
+    shapes = [(each and each.shape) or () for each in new.operands]
+    if old.op == "MatMul":  # it sums in another order where all rows meet a single matrix
+        before = [(each and each.shape) or () for each in old.operands]
+        matrices = all(len(now) >= 2 and now[-2:] == was[-2:] for now, was in zip(shapes, before, strict=True))
+        return matrices and (shapes[1] == before[1] or any(dims.less(1, size) for size in shapes[1][:-2]))
+    if old.op != "Where" or not old.dtype.is_float:
+        return True
+    # It keeps or drops the sign of a -0.0 depending on whether the last operand and the condition are broadcast.
+    branches = [each and each.tensor for each in new.operands[1:]]
+    unsigned = all(each is not None and each.size == 1 and str(each.array.item()) != "-0.0" for each in branches)
+    return unsigned or broadcast_shapes(shapes[0], shapes[2]) == old.shape
 
 
 def _unexpanded(operand: Value) -> Value | None:
@@ -115,7 +128,8 @@ def expand_last(m: Match) -> Value | None:
         if operand and operand.uses == 1 and (found := repeated(operand)):
             rest = (each.shape for each in (*given[:slot], *given[slot + 1 :]) if each)
             if all(shape is not None and _fits_within(shape, found[0].shape) for shape in rest):
-                return op.Expand(op(m.root.op)(*given[:slot], found[0], *given[slot + 1 :], m.root.attrs), found[1])
+                small = op(m.root.op)(*given[:slot], found[0], *given[slot + 1 :], m.root.attrs)
+                return op.Expand(small, found[1]) if _computes_alike(m.root, small) else None
     return None
 
 

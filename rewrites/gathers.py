@@ -18,19 +18,15 @@ data = x.such_that(lambda tensor: tensor.rank and tensor.fact.contents is None) 
 
 
 def _cut_of(gather: Value) -> Cut | None:
-    """The cut that takes the same elements as a Gather whose indices are constant and evenly spaced."""
+    """The cut that takes the same elements as a Gather of evenly spaced, constant indices along a static axis."""
     source, picks = gather.operands
-    if not source or not source.shape or not picks or not (found := picks.ints):
+    if not source or not source.shape or not picks:
         return None
     along = gather.attrs["axis"] % len(source.shape)
-    size = source.shape[along]
-    if isinstance(size, int):
-        span = progression([index + size * (index < 0) for index in found])
-        return cut_of(along, size, span) if span and 0 <= min(span) <= max(span) < size else None
-    span = progression(found)
-    if not span or span.step < 0 or span[0] < 0 <= span[-1]:
+    if not isinstance(size := source.shape[along], int):
         return None
-    return Cut(along, size, span[0], span[-1] + 1 or END, span.step)
+    span = progression([index + size * (index < 0) for index in picks.ints or ()])
+    return cut_of(along, size, span) if span and 0 <= min(span) <= max(span) < size else None
 
 
 @rule(P.Gather(data, indices, axis=axis))
@@ -44,7 +40,7 @@ def remove_idle_gather(m: Match) -> Value | None:
 def gather_to_slice(m: Match) -> Value | None:
     """A Gather of a list of neighbouring indices along a static axis is a Slice."""
     cut = _cut_of(m.root) if m.value(indices).rank == 1 else None
-    return sliced(m[data], [cut]) if cut and cut.step == 1 and isinstance(cut.size, int) else None
+    return sliced(m[data], [cut]) if cut and cut.step == 1 else None
 
 
 @rule(P.Gather(data, P.Range(start, stop, 1).named(inner), axis=axis), stage=1)
@@ -108,7 +104,7 @@ def group_gathers(m: Match) -> Mapping[Value, Value | None] | None:
     for gather in (sibling.root for sibling in m.siblings):
         cut, user = _cut_of(gather), gather.consumers[0] if gather.uses == 1 else None
         reshapes = user and user.op in RESHAPING_OPS and user.operand(0) == gather
-        if user and reshapes and cut and isinstance(cut.size, int) and (span := cut.span) and span.step == 1:
+        if user and reshapes and cut and (span := cut.span) and span.step == 1:
             by_axis[cut.axis][user] = span
     for along, spans in by_axis.items():
         found = {user: reshaped(part, user.shape) for user, part in (split_into(m[data], along, spans) or {}).items()}
@@ -124,14 +120,12 @@ def gather_of_concat(m: Match) -> Value | None:
     if not (rank := m[inner].rank) or m[axis] % rank != along or not (edges := edges_of(m[parts], along)):
         return None
     # Each index keeps counting from the same end, so only the sizes on that side need be known.
-    backwards, picks = max(m[indices], default=0) < 0, m.value(indices)
-    if not m[indices] or (not backwards and min(m[indices]) < 0):
+    lowest, highest = min(m[indices], default=-1), max(m[indices], default=0)
+    if (backwards := lowest < 0) and highest >= 0:
         return None
     for part, (low, high) in zip(m[parts], pairwise(edges), strict=True):
         shift = edges[-1] - high if backwards else -low
         least, most = (low - high, -1) if backwards else (0, high - low - 1)
-        if not isinstance(shift, int):
-            continue
-        if dims.less_equal(least, min(m[indices]) + shift) and dims.less_equal(max(m[indices]) + shift, most):
-            return op.Gather(part, picks + shift, axis=along)
+        if isinstance(shift, int) and dims.less_equal(least, lowest + shift) and dims.less_equal(highest + shift, most):
+            return op.Gather(part, m.value(indices) + shift, axis=along)
     return None

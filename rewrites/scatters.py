@@ -30,7 +30,7 @@ def scatter_to_concat(m: Match) -> Value | None:
         return None
     axis = partial[0]
     size, start, stop = shape[axis], corner[axis], corner[axis] + lengths[axis]
-    if not isinstance(stop, int) or not dims.less_equal(0, start) or not dims.less_equal(stop, size):
+    if not (isinstance(start, int) and isinstance(stop, int) and start >= 0 and dims.less_equal(stop, size)):
         return None
     before = [sliced(m[x], [Cut(axis, size, 0, start)])] if start != 0 else []
     after = [sliced(m[x], [Cut(axis, size, stop, END)])] if stop != size else []

@@ -6,7 +6,8 @@ from rewrites.concats import joined
 from rewrites.reshapes import reshaped
 
 x, sizes, items = value("x"), value("sizes"), many("items")
-position, axis, keepdims, new_axis = scalar("position"), attribute("axis"), attribute("keepdims"), attribute("new_axis")
+position, axis, new_axis = scalar("position"), attribute("axis"), attribute("new_axis")
+plain = value("plain").such_that(lambda each: each.dtype and not each.fact.container)
 _EDITS = ("SequenceInsert", "SequenceErase")
 _MOST_PARTS = 1024
 
@@ -76,18 +77,18 @@ def item_of_unbound(m: Match) -> Value | None:
     return op.Gather(m[x], m[sizes], axis=m[axis]) if m[sizes].rank == 0 else None
 
 
-@rule(P.SplitToSequence(x, optional(ints("lengths")), axis=axis, keepdims=keepdims), fuses=True)
+@rule(P.SplitToSequence(x, optional(ints("lengths")), axis=axis), fuses=True)
 def split_to_tensors(m: Match) -> Value | None:
     """A SplitToSequence into a known number of parts is a Split, if the sequence itself can then go."""
     given, shape = m.root.operand(1), m[x].shape
-    if not shape or not (given or m[keepdims]) or not all(map(_takes_apart, m.root.consumers)):
+    if not shape or not all(map(_takes_apart, m.root.consumers)):
         return None
     size, lengths = shape[m[axis]], given.ints if given else (1,)
     if not given or given.rank == 0:
         if not isinstance(size, int) or not lengths or not 0 < size <= lengths[0] * _MOST_PARTS:
             return None
         lengths = tuple(min(lengths[0], size - start) for start in range(0, size, lengths[0]))
-    if not lengths or (given and not m[keepdims] and 1 in lengths):  # runtimes differ on what keepdims does then
+    if not lengths:
         return None
     return op.SequenceConstruct(*op.Split(m[x], lengths, axis=m[axis], outputs=len(lengths)).outputs)
 
@@ -110,7 +111,7 @@ def presence_of_optional(m: Match) -> bool:
     return m.get(x) is not None
 
 
-@rule(P("OptionalGetElement", "OptionalHasElement")(x.such_that(lambda each: each.dtype and not each.fact.container)))
+@rule(P("OptionalGetElement", "OptionalHasElement")(plain))
 def tensor_is_no_optional(m: Match) -> Operand:
     """A plain tensor that is read as an optional is always there."""
-    return m[x] if m.root.op == "OptionalGetElement" else True
+    return m[plain] if m.root.op == "OptionalGetElement" else True

@@ -1,0 +1,35 @@
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from property_tests.examples.shaped import END, either_way, graph_of, pick
+
+
+@st.composite
+def flatten_concats(draw):
+    x, y = (fir.parameter(name, "float32", [pick(draw, 2, name + "_rows"), 2]) for name in "xy")
+    result = x
+    for _ in range(draw(st.integers(2, 4))):
+        parts = draw(st.permutations([result, pick(draw, x, y, result)]))
+        result = op.Concat(*parts, axis=pick(draw, 0, 0, -2, 0, 1))
+    return graph_of(draw, [x, y], result)
+
+
+@st.composite
+def rejoin_pieces(draw):
+    x = fir.parameter("x", "float32", [pick(draw, 6, 6, "n"), pick(draw, 2, "m")])
+    a, b = sorted(draw(st.tuples(st.integers(1, 5), st.integers(1, 5))))
+    slices = [op.Slice(x, [start], [end], [0]) for start, end in ((0, a), (a, b + pick(draw, 0, 0, 1)), (b, END))]
+    pieces = list(pick(draw, slices, op.Split(x, [a, b - a, 6 - b], outputs=3).outputs))
+    order = pick(draw, (0, 1, 2), (0, 1), (1, 2), (2, 0, 1), (1, 0), (0, 2))
+    return graph_of(draw, [x], op.Concat(*(pieces[i] for i in order), axis=pick(draw, 0, -2, 0, 1)))
+
+
+@st.composite
+def split_before_reshaping(draw):
+    x = fir.parameter("x", "float32", [pick(draw, 2, "n"), *pick(draw, [12], [6, 2], [2, 6], [3, 4])])
+    count, along = pick(draw, 2, 3), pick(draw, 1, 1, 1, 2)
+    folded = op.Reshape(x, [0, count, 12 // count] if along == 1 else [0, 12 // count, count])
+    parts = op.Split(folded, [1] * count, axis=either_way(draw, along, 3), outputs=count).outputs
+    last = pick(draw, [0, 12 // count], [0, 2, 6 // count], [-1])
+    return graph_of(draw, [x], *(op.Reshape(part, last) for part in parts))

@@ -1,0 +1,19 @@
+from functools import reduce
+from operator import mul
+
+from hypothesis import strategies as st
+
+from fir import op
+from property_tests.examples.reshapes import sizes_in
+from property_tests.examples.shaped import graph_of, target, tensor
+
+
+@st.composite
+def merge_reshapes_across_transpose(draw):
+    x = tensor(draw, least=3, most=4)
+    sizes = draw(st.permutations(sizes_in(x))) if draw(st.booleans()) else sizes_in(x)
+    cut = draw(st.integers(1, x.rank - 1))
+    first, second = sizes[:cut], sizes[cut:]
+    swapped = op.Transpose(op.Reshape(x, target(reduce(mul, first), reduce(mul, second))), (1, 0))
+    last = draw(st.sampled_from([[*second, *first], [*second, 1, *first], [*second, reduce(mul, first)], sizes]))
+    return graph_of(draw, [x], op.Reshape(swapped, target(*last)))

@@ -1,0 +1,30 @@
+from hypothesis import strategies as st
+
+from fir import op
+from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
+
+
+def _measured(draw):
+    x = tensor(draw, least=2, most=4)
+    moved = op.Transpose(x, draw(st.permutations(range(x.rank))))
+    return x, pick(draw, op.Relu(x), moved, op.Unsqueeze(moved, [1]), op.Concat(x, x, axis=0), op.Flatten(x))
+
+
+@st.composite
+def read_sizes_further_up(draw):
+    x, data = _measured(draw)
+    shape = op.Shape(data)
+    reads = [op.Gather(shape, 0), op.Gather(shape, [-1, 0]), op.Slice(shape, [1], [3]), shape]
+    return graph_of(draw, [x], data, *draw(st.lists(st.sampled_from(reads), min_size=1, max_size=2)))
+
+
+@st.composite
+def compute_sizes_cheaply(draw):
+    x, data = _measured(draw)
+    sizes = [size_of(pick(draw, x, data), axis) for axis in (0, -1)]
+    for _ in range(draw(st.integers(0, 3))):
+        a, b = pick(draw, *sizes), pick(draw, *sizes, 1, 2, 3)
+        sizes.append(pick(draw, a + b, a - b, a * b, a / 2, (a - 1) / 2))
+    vector = target(sizes[-1], *draw(st.lists(st.sampled_from([*sizes, 1, -1, 5]), max_size=3)))
+    vector = pick(draw, vector, op.Where(op.Equal(vector, -1), 1, vector), op.Gather(vector, -1))
+    return graph_of(draw, [x], vector, *draw(st.lists(st.sampled_from(sizes), max_size=2)))
