@@ -8,6 +8,15 @@ from rewrites.interface import blocking_defaults, cut, freeze, freeze_defaults, 
 from rewrites.linear import collapse_linear_chain
 from rewrites.marks import fusing_marks, mark_fusable, mark_not_fusable, not_fusing
 from rewrites.pipeline import PIPELINE
+from rewrites.precision import kept_in_float32, to_float16
+from rewrites.preprocessing import (
+    divide_by_scale,
+    preprocess,
+    reverse_channels,
+    set_input_type,
+    set_layout,
+    subtract_mean,
+)
 from rewrites.reductions import normalize_reduce_axes
 from rewrites.reshapes import make_reshape_constant
 from rewrites.slices import canonicalize_slices, erase_useless_slices, group_slices
@@ -21,6 +30,7 @@ __all__ = [
     "collapse_linear_chain",
     "convert_opset",
     "cut",
+    "divide_by_scale",
     "erase_useless_slices",
     "fold_linear_backward",
     "fold_linear_forward",
@@ -29,14 +39,21 @@ __all__ = [
     "fuse_linear",
     "fusing_marks",
     "group_slices",
+    "kept_in_float32",
     "make_reshape_constant",
     "mark_fusable",
     "mark_not_fusable",
     "normalize_reduce_axes",
     "optimize",
+    "preprocess",
+    "reverse_channels",
     "set_dims",
     "set_input_shapes",
+    "set_input_type",
+    "set_layout",
+    "subtract_mean",
     "targeting",
+    "to_float16",
     "without",
 ]
 
