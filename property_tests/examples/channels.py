@@ -1,0 +1,30 @@
+import numpy as np
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from fir.testing import arrays
+
+
+@st.composite
+def reorder_channels_in_conv(draw):
+    """Near misses: an order with repeats, another axis, padded channels, and a grouped convolution."""
+    count, last, rarely = draw(st.integers(2, 4)), draw(st.booleans()), st.sampled_from([False] * 7 + [True])
+    batch = draw(st.sampled_from([1, "n"]))
+    x = fir.parameter("x", "float32", [batch, count, count, count])
+    channels = 3 if last else 1
+    axis = 2 if draw(rarely) else channels
+    order = [0] * count if draw(rarely) else draw(st.permutations(range(count)))
+    data = op.Gather(x, order, axis=axis - 4) if draw(st.booleans()) else op.Slice(x, [-1], [-9], [axis], [-1])
+    for step in draw(st.lists(st.sampled_from([op.Sub, op.Mul, op.Max]), max_size=2)):
+        shape = draw(st.sampled_from([(), (count,), (count, 1, 1), (1, count, 1, count)]))
+        data = step(data, draw(arrays("float32", shape, edges=False)))
+    width = count
+    if draw(st.booleans()):
+        pads, more = np.array([0, 0, 1, 0, 0, 0, 1, 0]), draw(rarely)
+        pads[channels], width = more, count + more
+        data = op.Pad(data, pads)
+    data = op.Transpose(data, (0, 3, 1, 2)) if last else data
+    group = width if draw(rarely) else 1
+    weights = draw(arrays("float32", (width, width // group, 2, 1), edges=False))
+    return fir.build([x], op.Conv(data, weights, group=group), opset=draw(st.sampled_from([11, 18])))
