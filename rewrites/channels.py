@@ -1,12 +1,15 @@
-"""A reordering of channels, such as BGR to RGB, that a convolution's weights can take over."""
+"""What is done to an image's channels before a convolution, and that its weights can take over."""
 
-import numpy as np
-
-from fir.ir import FUSING, Array, Attrs, Tensor
+from fir.ir import Array, Attrs, Tensor
 from fir.ops import Operand, Placed, Value, op, operators_of
-from fir.rewriting import Match, P, many, others, rule, value
+from fir.rewriting import Match, P, attribute, many, once, others, rule, value, weight
+from rewrites.affine import Affine, affine_of, step_pattern
+from rewrites.layers import layer_of
+from rewrites.layouts import inverse, perm_of
+from rewrites.operands import may_fuse
 
 x, operands, attrs = value("x"), many("operands"), others("attrs")
+_STEP = step_pattern(x, "k", single_use=True)
 _MOST_NODES = 16
 Order = tuple[int, ...]
 
@@ -17,7 +20,7 @@ def reorder_channels_in_conv(m: Match) -> dict[Value, Operand] | None:
     if m.root.shape != m[x].shape or (m[x].rank or 0) < 3 or (found := _reordering(m.root, m[x])) is None:
         return None
     axis, order = found
-    back = tuple(np.argsort(order).tolist())
+    back = inverse(order)
     replaced: dict[Value, Operand] = {}
     stack: list[tuple[Placed, Value, int]] = [(m.root, m[x], axis)]
     for _ in range(_MOST_NODES):
@@ -26,11 +29,11 @@ def reorder_channels_in_conv(m: Match) -> dict[Value, Operand] | None:
             if user.op in ("Shape", "Size"):
                 replaced[user] = op(user.op)(new, user.attrs)
                 continue
-            mark = user.node.notes.get(FUSING)
-            if (mark and not mark.fusable) or not all(each in (None, old) or each.tensor for each in user.operands):
+            if not may_fuse(user) or not all(each in (None, old) or each.tensor for each in user.operands):
                 return None
-            if user.op == "Conv" and axis == 1 and user.attrs["group"] == 1 and (w := user.operands[1].tensor):
-                replaced[user] = op.Conv(new, _reordered(w, 1, back), user.operand(2), user.attrs)
+            w = user.operand(1)
+            if user.op == "Conv" and axis == 1 and user.attrs["group"] == 1 and w and w.tensor:
+                replaced[user] = op.Conv(new, _reordered(w.tensor, 1, back), user.operand(2), user.attrs)
             elif moved := _moved_past(user, old, new, axis, back):
                 stack.append((user, *moved))
             else:
@@ -38,6 +41,22 @@ def reorder_channels_in_conv(m: Match) -> dict[Value, Operand] | None:
         if not stack:
             return replaced
     return None
+
+
+@rule(P.Conv(once(P.Transpose(_STEP, attribute("p"))), weight("w"), operands, attrs), stage=2, exact=False)
+def fold_linear_across_transpose(m: Match) -> Value | None:
+    """Conv(Transpose(x * k + c), w, b) is Conv(Transpose(x), w * k, b + w · c), where c folds only without padding."""
+    layer = layer_of(m.root)
+    if layer is None or (perm := perm_of(layer.data)) is None or (step := affine_of(layer.data.operand(0))) is None:
+        return None
+    if step.source.rank != len(perm):
+        return None
+
+    def moved(term: Array | None) -> Array | None:
+        return None if term is None else term.reshape((1,) * (len(perm) - term.ndim) + term.shape).transpose(perm)
+
+    after = Affine(op.Transpose(step.source, perm), moved(step.scale), moved(step.shift))
+    return layer.preceded_by(after, m.spare_bytes)
 
 
 def _reordering(result: Value, source: Value) -> tuple[int, Order] | None:
@@ -62,8 +81,8 @@ def _moved_past(user: Placed, old: Value, new: Value, axis: int, back: Order) ->
     rank = old.rank or 0
     if user.rank != rank:
         return None
-    if user.op == "Transpose":
-        return op.Transpose(new, user.attrs), (user.attrs.get("perm") or tuple(reversed(range(rank)))).index(axis)
+    if user.op == "Transpose" and (perm := perm_of(user)):
+        return op.Transpose(new, perm), perm.index(axis)
     if user.op == "Pad":
         pads = user.operands[1] and user.operands[1].ints
         if not pads or user.operand(3) or pads[axis] or pads[rank + axis]:

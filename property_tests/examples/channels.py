@@ -28,3 +28,17 @@ def reorder_channels_in_conv(draw):
     group = width if draw(rarely) else 1
     weights = draw(arrays("float32", (width, width // group, 2, 1), edges=False))
     return fir.build([x], op.Conv(data, weights, group=group), opset=draw(st.sampled_from([11, 18])))
+
+
+@st.composite
+def fold_linear_across_transpose(draw):
+    """Near misses: a term along another axis, and a shift before padding."""
+    count = draw(st.integers(2, 3))
+    x = fir.parameter("x", "float32", [draw(st.sampled_from([1, "n"])), count, count, count])
+    term = draw(arrays("float32", draw(st.sampled_from([(), (count,), (1, 1, count), (count, 1, 1)])), edges=False))
+    data = draw(st.sampled_from([op.Mul, op.Div, op.Add, op.Sub]))(x, term)
+    data = op.Transpose(data, draw(st.sampled_from([(0, 3, 1, 2), (0, 3, 2, 1), (0, 1, 3, 2)])))
+    group = draw(st.sampled_from([1, count]))
+    weights = draw(arrays("float32", (count, count // group, 2, 1), edges=False))
+    bias = draw(st.none() | arrays("float32", (count,), edges=False))
+    return fir.build([x], op.Conv(data, weights, bias, group=group, pads=(draw(st.integers(0, 1)), 0, 0, 0)))

@@ -7,6 +7,7 @@ from fir.ir import Graph, OutPort, Shape, UsageError
 from fir.ops import Placed, Value, operators_of
 from fir.ops.schema import split_name
 from rewrites.interface.faults import lowered
+from rewrites.layouts import compose, perm_of
 
 _CHANNELS_SECOND = frozenset({"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "BatchNormalization"})
 _KEEP_AXES = frozenset({
@@ -61,7 +62,7 @@ def channel_axis(graph: Graph, name: str, shape: Shape, count: int | None) -> in
 
 
 def _convolved_axes(graph: Graph, name: str, rank: int) -> list[int]:
-    operators, found = operators_of(graph), set()
+    operators, found = operators_of(graph), set[int]()
     start = Placed(graph, OutPort(graph.inputs[graph.input_names.index(name)]))
     origins: dict[Value, tuple[int, ...]] = {start: tuple(range(rank))}  # for each axis of a value, the input's
     stack: list[Value] = [start]
@@ -73,7 +74,7 @@ def _convolved_axes(graph: Graph, name: str, rank: int) -> list[int]:
                 found.update(axes[1:2])
             elif user.rank == rank and user not in origins:
                 if kind == "Transpose":
-                    origins[user] = tuple(axes[axis] for axis in user.attrs.get("perm") or reversed(range(rank)))
+                    origins[user] = compose(axes, perm_of(user) or ())
                 elif operators[user.op].elementwise or (kind in _KEEP_AXES and (is_data or kind == "Concat")):
                     origins[user] = axes
                 stack += [user] * (user in origins)
