@@ -11,7 +11,8 @@ from rewrites.cuts import Cut, only_cut, sliced
 from rewrites.reshapes import RESHAPING_OPS, reshaped_like
 
 x, inner, parts, axis = value("x"), value("inner"), many("parts"), attribute("axis")
-_WIDEST = 256  # each of a Concat's consumers looks at all of its operands
+_WIDEST = 256  # for rules that look at every part of a node once for each of its consumers
+few_parts = parts.such_that(lambda given: len(given) <= _WIDEST)
 
 
 def joined(pieces: Sequence[Value], along: int) -> Value:
@@ -26,7 +27,7 @@ def axis_of(node: Value) -> int:
 
 def edges_of(pieces: Sequence[Value | None], along: int) -> list[Dim] | None:
     """Where each piece starts along an axis, and where the last one ends."""
-    lengths = [each.shape[along] for each in pieces[:_WIDEST] if each and each.shape]
+    lengths = [each.shape[along] for each in pieces if each and each.shape]
     few_symbols = sum(not isinstance(length, int) for length in lengths) <= dims.LARGEST_EXPRESSION
     return [0, *accumulate(lengths)] if len(lengths) == len(pieces) and few_symbols else None
 
@@ -80,10 +81,11 @@ def rejoin_pieces(m: Match) -> Value | None:
     along, stretches = axis_of(m.root), list[_Stretch]()
     if sum(each.op in ("Slice", "Split") for each in m[parts]) < 2:
         return None
-    splits = {each.outputs[0] if each.index else each for each in m[parts][:_WIDEST] if each.op == "Split"}
-    edges = {split: edges_of(split.outputs, along) for split in splits if axis_of(split) == along}
+    edges: dict[Value, list[Dim] | None] = {}  # for each output of a Split
     for part in m[parts]:
-        new = _stretch_of(part, along, edges.get(part.outputs[0]) if edges else None)
+        if part.op == "Split" and part not in edges:
+            edges.update(dict.fromkeys(part.outputs, edges_of(part.outputs, along) if axis_of(part) == along else None))
+        new = _stretch_of(part, along, edges.get(part))
         if stretches and new.source and (stretches[-1].source, stretches[-1].stop) == (new.source, new.start):
             stretches[-1].pieces.append(part)
             stretches[-1] = stretches[-1]._replace(stop=new.stop)
@@ -113,44 +115,44 @@ def _rejoined(stretch: _Stretch, along: int, alone: bool) -> list[Value]:
     return [sliced(source, [cut])] if saves_a_node and cut.is_constant else pieces
 
 
-@rule(P.Slice(P.Concat(parts, axis=axis).named(inner), ...))
+@rule(P.Slice(P.Concat(few_parts, axis=axis).named(inner), ...))
 def slice_of_concat(m: Match) -> Value | None:
     """A Slice of a Concat reads the operands that it covers."""
     cut, along = only_cut(m.root), axis_of(m[inner])
     if not cut or (cut.axis, cut.step) != (along, 1) or not (taken := cut.taken):
         return None
     start, stop = taken[0], taken[0] + taken[1]
-    if start == stop or not (edges := edges_of(m[parts], along)):
+    if start == stop or not (edges := edges_of(m[few_parts], along)):
         return None
-    if start in edges and stop in edges and (covered := m[parts][edges.index(start) : edges.index(stop)]):
+    if start in edges and stop in edges and (covered := m[few_parts][edges.index(start) : edges.index(stop)]):
         return joined(covered, along)
-    for part, (low, high) in zip(m[parts], pairwise(edges), strict=True):
+    for part, (low, high) in zip(m[few_parts], pairwise(edges), strict=True):
         within = Cut(along, high - low, start - low, stop - low)
         if within.is_constant and dims.less_equal(low, start) and dims.less_equal(stop, high):
             return sliced(part, [within])
     return None
 
 
-@rule(P.Split(P.Concat(parts, axis=axis).named(inner), ...).output(None))
+@rule(P.Split(P.Concat(few_parts, axis=axis).named(inner), ...))
 def split_of_concat(m: Match) -> list[Value | None] | None:
     """A part of a Split that is just one operand of the Concat before it is that operand."""
     along = axis_of(m.root)
-    before, after = edges_of(m[parts], along), edges_of(m.root.outputs, along)
+    before, after = edges_of(m[few_parts], along), edges_of(m.root.outputs, along)
     if along != axis_of(m[inner]) or not before or not after:
         return None
-    operand_at = dict(zip(pairwise(before), m[parts], strict=True))
+    operand_at = dict(zip(pairwise(before), m[few_parts], strict=True))
     return [operand_at.get(bounds) for bounds in pairwise(after)]
 
 
-@rule(P.Split(P.Split(x, ...).output(None).named(inner), ...).output(None), stage=1)
+@rule(P.Split(P.Split(x, ...).output(None).named(inner), ...), stage=1)
 def merge_splits(m: Match) -> dict[Value, Value] | None:
     """A Split of one part of a Split along the same axis makes that one finer."""
     along, outer = axis_of(m.root), m[inner].outputs
-    if m[inner].uses > 1 or along != axis_of(m[inner]):
+    if len(outer) > _WIDEST or m[inner].uses > 1 or along != axis_of(m[inner]):
         return None
     pieces = (*outer[: m[inner].index], *m.root.outputs, *outer[m[inner].index + 1 :])
     lengths = [each.shape and each.shape[along] for each in pieces]
-    if len(pieces) > _WIDEST or not all(isinstance(length, int) for length in lengths):
+    if not all(isinstance(length, int) for length in lengths):
         return None
     return dict(zip(pieces, op.Split(m[x], lengths, axis=along, outputs=len(pieces)).outputs, strict=True))
 

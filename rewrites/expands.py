@@ -137,7 +137,7 @@ def _fits_within(shape: Shape, other: Shape | None) -> bool:
     return set(shape) <= {1} or (other is not None and broadcast_shapes(shape, other) == other)
 
 
-@rule(P("LSTM", "GRU", "RNN")(operands, attrs).output(None))
+@rule(P("LSTM", "GRU", "RNN")(operands, attrs))
 def omit_zero_initial_state(m: Match) -> list[Value] | None:
     """A recurrent layer starts from zeros unless told otherwise, so an initial state of zeros goes."""
     kept = [None if slot in (5, 6) and each and _is_zeros(each) else each for slot, each in enumerate(m[operands])]

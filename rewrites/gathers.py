@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
 
-from fir.ir import DType, dims
-from fir.ops import Value, op
-from fir.rewriting import Match, P, attribute, ints, many, once, rule, siblings, value
-from rewrites.concats import axis_of, edges_of
+from fir.ir import DType, OutPort, dims
+from fir.ops import Placed, Value, op
+from fir.rewriting import Match, P, attribute, ints, once, rule, siblings, value
+from rewrites.concats import axis_of, edges_of, few_parts
 from rewrites.cuts import END, Cut, cut_of, only_cut, progression, sliced
 from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
 from rewrites.slices import split_into
 
 x, inner, start, stop = value("x"), value("inner"), value("start"), value("stop")
-indices, parts, axis = ints("indices"), many("parts"), attribute("axis")
+indices, axis = ints("indices"), attribute("axis")
 data = x.such_that(lambda tensor: tensor.rank and tensor.fact.contents is None)  # sizes have their own rules
 
 
@@ -81,19 +81,18 @@ def squeezed_slice_to_gather(m: Match) -> Value | None:
     return picked if picked and picked.shape == m.root.shape else None
 
 
-@rule(P.Split(data, ...).output(None), stage=2, fuses=True)
+@rule(P.Split(data, ...), stage=2, fuses=True)
 def squeezed_split_to_gathers(m: Match) -> Mapping[Value, Value] | None:
     """A Split into single elements that are each squeezed is a Gather for each."""
     along, pieces = axis_of(m.root), m.root.outputs
-    if m.root.index or any(not each.shape or each.shape[along] != 1 for each in pieces):
+    if any(not each.shape or each.shape[along] != 1 for each in pieces):
         return None
     found: dict[Value, Value] = {}
-    for index, piece in enumerate(pieces):
-        picked = op.Gather(m[data], index, axis=along)
-        for user in piece.consumers:
-            if user.op not in RESHAPING_OPS or user.operand(0) != piece or user.shape != picked.shape:
-                return None
-            found[user] = picked
+    for (key, slot), index in sorted(m.view.consumers[m.key].items()):
+        user, picked = Placed(m.view, OutPort(key)), op.Gather(m[data], index, axis=along)
+        if user.op not in RESHAPING_OPS or slot or user.shape != picked.shape:
+            return None
+        found[user] = picked
     return found
 
 
@@ -113,17 +112,17 @@ def group_gathers(m: Match) -> Mapping[Value, Value | None] | None:
     return None
 
 
-@rule(P.Gather(P.Concat(parts, ...).named(inner), indices, axis=axis))
+@rule(P.Gather(P.Concat(few_parts, ...).named(inner), indices, axis=axis))
 def gather_of_concat(m: Match) -> Value | None:
     """A Gather of elements that all come from one operand of a Concat reads that operand."""
     along = axis_of(m[inner])
-    if not (rank := m[inner].rank) or m[axis] % rank != along or not (edges := edges_of(m[parts], along)):
+    if not (rank := m[inner].rank) or m[axis] % rank != along or not (edges := edges_of(m[few_parts], along)):
         return None
     # Each index keeps counting from the same end, so only the sizes on that side need be known.
     lowest, highest = min(m[indices], default=-1), max(m[indices], default=0)
     if (backwards := lowest < 0) and highest >= 0:
         return None
-    for part, (low, high) in zip(m[parts], pairwise(edges), strict=True):
+    for part, (low, high) in zip(m[few_parts], pairwise(edges), strict=True):
         shift = edges[-1] - high if backwards else -low
         least, most = (low - high, -1) if backwards else (0, high - low - 1)
         if isinstance(shift, int) and dims.less_equal(least, lowest + shift) and dims.less_equal(highest + shift, most):

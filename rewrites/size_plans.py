@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 from fir.ir import STRUCTURAL, Dim, DType, OutPort, Shape, dims
 from fir.ops import Placed, Value, constant, op
 from fir.rewriting import Match
 
-_MOST_NODES = 96  # bounds every search, so that a plan takes the same time in a graph of any size
+_MOST_NODES = 48  # bounds every search, so that a plan takes the same time in a graph of any size
 _PARTIAL_SHAPE_SINCE = 15
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 
@@ -53,7 +53,13 @@ def _step(value: Value, *operands: Plan) -> Plan:
 
 
 def _best(plans: Iterable[Plan | None]) -> Plan | None:
-    return min(filter(None, plans), key=lambda plan: plan.cost, default=None)
+    """The cheapest plan. Only the first can be free, so the search ends with one that takes a single node."""
+    best = None
+    for plan in filter(None, plans):
+        best = plan if best is None or plan.cost < best.cost else best
+        if best.cost <= 1:
+            break
+    return best
 
 
 class Planner:
@@ -78,7 +84,7 @@ class Planner:
         if (key := (sizes, scalar)) not in self._plans:
             self._plans[key] = None  # nothing is planned by way of itself
             longer = self._joined(sizes) if len(sizes) > 1 else self._computed(sizes[0], scalar)
-            self._plans[key] = _best([self.at_hand.get(key), *self._read(sizes, scalar), *longer])
+            self._plans[key] = _best(chain([self.at_hand.get(key)], self._read(sizes, scalar), longer))
         return self._plans[key]
 
     def _keeping(self, value: Value) -> Plan:
