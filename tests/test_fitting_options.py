@@ -99,3 +99,13 @@ def test_defaults_that_block_folding_are_pointed_out(optimized, caplog):
         assert "--freeze-defaults" not in caplog.text
         assert optimized().input_names == ("x", "k")
     assert "--freeze-defaults" in caplog.text
+
+
+def test_verify_measures_float16_and_refuses_an_overflow(optimized, caplog):
+    with caplog.at_level(logging.INFO):
+        optimized("--fp16", "--verify")
+    assert "float16 stays finite" in caplog.text
+    x, weights = fir.parameter("x", "float32", [1, 2]), np.float32([[900, 1], [1, 900]])
+    fir.save(fir.build([x], op.Abs(op.Abs(op.Abs(x @ weights) @ weights) @ weights)), "in.onnx")
+    optimized("--fp16", "--verify", status=1)
+    assert "which float16 cannot hold" in caplog.text

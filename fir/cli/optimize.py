@@ -4,8 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import fir
-import rewrites
-from fir.cli import checking, interface, preprocessing, selection, target
+from fir.cli import checking, interface, precision, preprocessing, selection, target
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,9 +21,9 @@ def configure(parser: ArgumentParser) -> None:
     target.configure(parser)
     interface.configure(parser)
     preprocessing.configure(parser)
+    precision.configure(parser)
     checking.configure(parser)
     group = parser.add_argument_group("output")
-    group.add_argument("--fp16", action="store_true", help="halve the weights and compute in float16 where it is safe")
     group.add_argument("--external-data", action="store_true", default=None, help="write the weights to OUT.data")
 
 
@@ -37,8 +36,8 @@ def run(args: Namespace) -> int:
     if not checking.passed(args, pipeline, start, after, trace):
         return 1
     interface.hint(after)
-    if args.fp16:
-        after = rewrites.to_float16(after)
-    fir.save(after, args.output, external_data=args.external_data)
-    print(sum(before.op_counts.values()), "->", sum(after.op_counts.values()), "nodes")
+    if (final := precision.apply(args, after)) is None:
+        return 1
+    fir.save(final, args.output, external_data=args.external_data)
+    print(sum(before.op_counts.values()), "->", sum(final.op_counts.values()), "nodes")
     return 0
