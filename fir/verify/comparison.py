@@ -7,13 +7,11 @@ from typing import NamedTuple
 from fir.formats import load
 from fir.ir import DEFAULT, Fact, Graph, UnsupportedError, UsageError
 from fir.verify.feeds import Search, Trial, fitted, read_feed
-from fir.verify.pair import Demand, Mismatch, Pair, Runner
+from fir.verify.pair import CLOSE, Demand, Mismatch, Pair, Runner
 from fir.verify.randomness import seeded_alike
 from fir.verify.runtime import CANNOT_RUN, Feed, RunError, Runnable, onnxruntime
 from fir.verify.segments import Segments
 from fir.verify.sizes import Sizes
-
-_CLOSE = 1e-3  # outputs that are this near, relative to their peak, show that a difference further up is harmless
 
 
 class Comparison(NamedTuple):
@@ -38,7 +36,7 @@ class Comparison(NamedTuple):
             return f"the models differ: {self.mismatch}"
         text = f"the models agree on {counted(self.feeds, 'feed')}"
         text += f" and at {counted(self.tensors, 'rewritten tensor')}" * bool(self.tensors)
-        if self.largest_gap > _CLOSE:
+        if self.largest_gap > CLOSE:
             text += f"; outputs differ by up to {self.largest_gap:.1e} of their peak, as rounding alone makes them do"
         elif self.largest_gap:
             text += f"; outputs differ by at most {self.largest_gap:.1e} of their peak"
@@ -61,19 +59,21 @@ def compare(
     if reason := next(_interface_differences(before, after), None):
         return Comparison(Mismatch(None, reason, before, after, {}))
     before, after = seeded_alike(before, after)
-    pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), demand)
+    pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), demand, is_whole=True)
     ran: list[Feed] = []
     sizes: list[Sizes] = []
     for feed, outputs, used in _trials(pair, given):
         ran.append(feed)
         sizes += [used] * (len(ran) > len(given) and used not in sizes)
-        if mismatch := pair.mismatch(feed, outputs):
+        if mismatch := pair.mismatch(feed, outputs, defer=True):
             located = Segments(before, after, [feed], demand).run()
             return Comparison(located.fault or located.doubt or mismatch, len(ran), sizes=tuple(sizes))
     gap = pair.largest_gap
-    del pair  # its sessions hold all the weights twice
     pieces = Segments(before, after, ran, demand).run()
-    mismatch = pieces.fault or (pieces.doubt if gap > _CLOSE else None)
+    # Outputs that are close show that a difference further up is harmless.
+    mismatch = pieces.fault or (pieces.doubt if gap > CLOSE else None)
+    for feed in () if pieces.covers_all else pair.undecided:
+        mismatch = mismatch or pair.mismatch(feed, pair.before(feed))
     reused = () if mismatch else tuple(claim.name for claim in pieces.refuted)
     return Comparison(mismatch, len(ran), len(pieces.agreeing), gap, reused, tuple(sizes))
 

@@ -19,7 +19,7 @@ from fir.verify.values import FINITE_STYLES, STYLES, Inputs, Style
 _FEEDS, _FEEDS_IF_CHEAP = 7, 72
 _TRIES_PER_FEED = 4
 _MOST_SCHEMES = 150
-_MOST_ELEMENTS = 1 << 24  # in the dynamic inputs of one feed
+_MOST_ELEMENTS, _FEW_ELEMENTS = 1 << 24, 1 << 18  # in the dynamic inputs of one feed
 _SEARCH_STYLES: tuple[Style, ...] = ("normal", "positive", "zeros", "constant")
 
 
@@ -39,6 +39,7 @@ class Search:
         self.inputs, self.space = Inputs(pair.before.graph), SizeSpace(pair.before.graph)
         self.least = 0 if survives_empty(pair.before.graph, pair.after.graph) else 1
         self.random = np.random.default_rng(0)
+        self.most_elements = _MOST_ELEMENTS
         self.refusal: str | None = None  # why the first feed that failed did
 
     def __iter__(self) -> Iterator[Trial]:
@@ -47,6 +48,7 @@ class Search:
         for scheme, style in self._openings(cheap):
             if first := self._try(self.space.sizes(scheme, variations[0]), style):
                 yield first
+                self.most_elements = max(_FEW_ELEMENTS, 2 * self._elements(first.sizes))
                 wanted = (_FEEDS_IF_CHEAP if cheap else _FEEDS) if graph.inputs else 1
                 tries = (self._vary(scheme, variations, style, turn) for turn in range(1, wanted * _TRIES_PER_FEED))
                 yield from islice(filter(None, tries), wanted - 1)
@@ -69,8 +71,7 @@ class Search:
 
     def _try(self, sizes: Sizes, style: Style, override: bool = False) -> Trial | None:
         sizes = {name: max(size, self.least) for name, size in sizes.items()}
-        facts = (self.run.graph.nodes[key].facts[0] for key in self.run.graph.inputs)
-        if sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None) > _MOST_ELEMENTS:
+        if self._elements(sizes) > self.most_elements:
             return None
         if (feed := self.inputs.feed(sizes, style, self.random, override=override)) is None:
             return None
@@ -79,6 +80,10 @@ class Search:
         except RunError as error:
             self.refusal = self.refusal or str(error)
             return None
+
+    def _elements(self, sizes: Sizes) -> int:
+        facts = (self.run.graph.nodes[key].facts[0] for key in self.run.graph.inputs)
+        return sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None)
 
 
 def is_cheap(graph: Graph) -> bool:

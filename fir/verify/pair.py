@@ -34,6 +34,7 @@ _DEEP = 40  # beyond so many operations, one rounding error may show anywhere in
 _SHAKES, _DEEP_SHAKES = 24, 6
 _MARGIN = 8  # how many times the scatter that was seen still counts as rounding
 _LOOP_SECONDS = 20.0
+CLOSE = 1e-3  # relative to an output's peak; a model that makes more than this out of rounding is chaotic
 
 
 class Mismatch(NamedTuple):
@@ -82,35 +83,45 @@ class Runner:
 
 
 class Pair:
-    def __init__(self, before: Runner, after: Runner, demand: Demand) -> None:
+    def __init__(self, before: Runner, after: Runner, demand: Demand, *, is_whole: bool = False) -> None:
+        self.is_whole = is_whole
         self.before, self.after, self.exact, self.finite = before, after, demand == "bits", demand == "finite"
         self.is_deep = sum(before.graph.op_counts.values()) > _DEEP
-        self.largest_gap = 0.0  # of those put down to rounding, relative to the output's peak
+        self.largest_gap = 0.0  # between whole models: of those put down to rounding, relative to the peak
+        self.undecided: list[Feed] = []
 
-    def mismatch(self, feed: Feed, want: list[Data]) -> Mismatch | None:
-        """How the second graph's outputs differ from `want`, which the first gave, by more than rounding."""
+    def mismatch(self, feed: Feed, want: list[Data], *, defer: bool = False) -> Mismatch | None:
+        """How the second graph's outputs differ from `want`, which the first gave, by more than rounding.
+
+        The scatter of a chaotic output has no bound that a few runs could find. With `defer`, such an output passes
+        and the feed is put in `undecided`.
+        """
         try:
-            found = self._difference(feed, want, self.after(feed))
+            found = self._difference(feed, want, self.after(feed), defer)
         except CANNOT_RUN as error:
             found = None, f"the second model fails where the first runs: {error}"
         if found is None or is_out_of_bounds(self.before.graph, feed):
             return None
         return Mismatch(*found, self.before.graph, self.after.graph, feed, self.exact)
 
-    def _difference(self, feed: Feed, want: list[Data], got: list[Data]) -> tuple[str | None, str] | None:
+    def _difference(self, feed: Feed, want: list[Data], got: list[Data], defer: bool) -> tuple[str | None, str] | None:
         outputs = map(_Output, self.before.graph.output_names, want, got)
-        differing = [each for each in outputs if exact_difference(each.want, each.got)]
+        differing = [each for each in outputs if not each.is_identical()]
         if differing and self.exact:
             return differing[0].name, str(exact_difference(differing[0].want, differing[0].got))
         open_ = [each for each in differing if each.unexplained(self.is_deep, self.finite)]
         for result in self._shaken_runs(feed) if open_ else ():
             for each in open_:
                 each.observe(result[each.name], self.is_deep)
+            if defer and self.is_deep and any(each.is_chaotic() for each in open_):
+                self.undecided += [] if self.undecided and self.undecided[-1] is feed else [feed]
+                open_ = [each for each in open_ if not each.is_chaotic()]
             if not (open_ := [each for each in open_ if each.unexplained(self.is_deep, self.finite)]):
                 break
         if open_:
             return open_[0].name, str(open_[0].unexplained(self.is_deep, self.finite))
-        self.largest_gap = max([self.largest_gap, *(each.gap() for each in differing)])
+        if self.is_whole:
+            self.largest_gap = max([self.largest_gap, *(each.gap() for each in differing)])
         return None
 
     def _shaken_runs(self, feed: Feed) -> Iterator[dict[str, Data]]:
@@ -133,6 +144,9 @@ class _Output:
         self.scatter: list[Array] = [np.zeros((), np.float32)] * len(_arrays(want))
         self.may_change_shape = False
 
+    def is_identical(self) -> bool:
+        return _is_shaped_like(self.want, self.got) and not any(unequal(a, b).any() for a, b in self._pairs())
+
     def observe(self, shaken: Data, is_deep: bool) -> None:
         if not _is_shaped_like(self.want, shaken):  # a rounded number decides a size
             self.may_change_shape |= is_deep and not _is_shaped_like(self.want, self.got)
@@ -152,17 +166,25 @@ class _Output:
                 return np.asarray(unequal(a, b) & (scatter == 0))
             sizes = np.abs(widened(a))
             allowed = tolerance(a.real.dtype) * (sizes + (peak(a) if is_deep else _typical(sizes))) + _MARGIN * scatter
+            if np.isfinite(allowed).all() and (np.abs(widened(a) - widened(b)) <= allowed).all():
+                return np.asarray(False)
             # Whether an overflow ends as an infinity or a NaN depends on the order of a sum.
             excused = np.isinf(scatter) | (~np.isfinite(a) & (finite | (~np.isfinite(b) & (np.isnan(a) | np.isnan(b)))))
             return np.asarray(farther_than(a, b, allowed + tiny(a.dtype)) & ~excused)
 
         return None if self.may_change_shape else difference(self.want, self.got, wrong)
 
+    def is_chaotic(self) -> bool:
+        pairs = zip(_arrays(self.want), self.scatter, strict=True)
+        return _is_shaped_like(self.want, self.got) and any(is_float(a) and peak(s) > CLOSE * peak(a) for a, s in pairs)
+
     def gap(self) -> float:
         if self.may_change_shape:
             return 1.0
-        pairs = zip(_arrays(self.want), _arrays(self.got), strict=True)
-        return max(peak(_distance(a, b)) / (peak(a) or 1.0 if is_float(a) else 1.0) for a, b in pairs)
+        return max(peak(_distance(a, b)) / (peak(a) or 1.0 if is_float(a) else 1.0) for a, b in self._pairs())
+
+    def _pairs(self) -> Iterator[tuple[Array, Array]]:
+        return zip(_arrays(self.want), _arrays(self.got), strict=True)
 
 
 def _arrays(data: Data) -> list[Array]:

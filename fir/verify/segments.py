@@ -31,6 +31,7 @@ class Segments:
         self.graphs, self.feeds, self.demand = (before, after), feeds, demand
         self.fault: Mismatch | None = None
         self.doubt: Mismatch | None = None
+        self.covers_all = False  # whether every piece on the way to the outputs was run, and agreed
         self.agreeing: dict[Claim, object] = {}  # each with the nodes that its segment had
         self.refuted: dict[Claim, Mismatch] = {}  # each with the mismatch that it goes back to
 
@@ -49,6 +50,7 @@ class Segments:
         if failed and all(claim.is_output or claim in self.agreeing for claim in alignment.claims):
             self.fault = self.doubt
         elif not failed:
+            self.covers_all = all(claim in self.agreeing for claim in alignment.claims)
             self.fault = self._stress(alignment, segments)
         return self
 

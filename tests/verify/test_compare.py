@@ -65,6 +65,13 @@ def test_a_chaotic_model_is_judged_piece_by_piece():
     assert compare(chaotic(), chaotic("ab = Mul(a, b) s0 = Mul(x, ab)", wrong_at=20)).mismatch.tensor == "t20"
 
 
+def test_a_chaotic_output_still_counts_where_the_pieces_cannot_be_run(monkeypatch):
+    monkeypatch.setattr(cutting, "LARGEST_PIECE", 0)
+    graph = chaotic()
+    graph, factor = graph.add_constant(np.float32(1000))
+    assert compare(graph, graph.insert(graph.port("y"), "Mul", factor)[0]).mismatch.tensor == "y"
+
+
 def normalized(variance, prefix=""):
     text = """_e = Gather(table, ids) _h = MatMul(_e, w) _m = ReduceMean(_h, last) _d = Sub(_h, _m) _q = Mul(_d, _d)
         _v = ReduceMean(_q, last) _safe = Add(_v, eps) _root = Sqrt(VARIANCE) y = Div(_d, _root)"""
