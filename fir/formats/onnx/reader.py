@@ -40,6 +40,12 @@ _LITERAL_DTYPES = {"value_float": DType.FLOAT32, "value_int": DType.INT64, "valu
 _SHORT = 512  # bytes: attributes up to this size are decoded once for all the nodes that have them
 
 
+def _states_shapes(graph: GraphProto) -> bool:
+    """Whether the file gives the shape of its values. Filling in gaps can steer a runtime to slower fused kernels."""
+    tensors = [value.type.tensor_type for value in graph.value_info if value.type.HasField("tensor_type")]
+    return bool(tensors) and all(each.HasField("shape") for each in tensors)
+
+
 class UndefinedNameError(ModelError):
     def __init__(self, name: str) -> None:
         super().__init__(f"the value {name!r} is used but never defined")
@@ -63,7 +69,7 @@ def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators, m
         leftovers.FUNCTIONS: tuple(function.SerializeToString() for function in model.functions) or None,
         leftovers.EXTERNAL: bool(weights.external) or None,
         leftovers.ORIGINAL_OPSET: opset,
-        leftovers.TYPED: bool(model.graph.value_info) or None,
+        leftovers.TYPED: _states_shapes(model.graph) or None,
     }
     draft = scope.draft
     draft.header = draft.header._replace(notes=draft.header.notes.set(**notes))
