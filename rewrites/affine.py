@@ -51,7 +51,7 @@ class Affine(NamedTuple):
                 return both
             if self.scale is not None and outer.scale is not None and _underflows(self.scale, outer.scale):
                 return None
-            if carried is not None and both.shift is not None:
+            if self.shift is not None and carried is not None and both.shift is not None:
                 # (x + big) - big rounds x on purpose, and (1 - mask) * huge + b needs its exact zero.
                 left = np.abs(both.shift)
                 if outer.scale is not None:
@@ -145,7 +145,7 @@ def fits_as_term(numbers: Array | None, dtype: DType) -> bool:
     if numbers is None:
         return True
     sizes, limits = np.abs(numbers), np.finfo(dtype.numpy)
-    return bool((sizes <= limits.max).all()) and not 0 < sizes.max() < limits.smallest_subnormal
+    return bool((sizes <= limits.max).all()) and not 0 < sizes.max(initial=0) < limits.smallest_subnormal
 
 
 def fits_as_factor(numbers: Array | None, dtype: DType) -> bool:

@@ -27,6 +27,12 @@ def remove_plus_zero(m: Match) -> Value | None:
     return _unless_enlarged(m, -0.0)
 
 
+@rule(P.Softmax(once(P.Add(x, k)), attrs))
+def remove_zero_before_softmax(m: Match) -> Value | None:
+    """Softmax(x + 0.0) is Softmax(x), which does not tell the two zeros apart."""
+    return op.Softmax(m[x], m[attrs]) if _unless_enlarged(m, 0) else None
+
+
 @rule(P.Sub(x, k))
 def remove_minus_zero(m: Match) -> Value | None:
     """x - 0 is x."""
@@ -53,7 +59,7 @@ def remove_inference_dropout(m: Match) -> list[Operand] | None:
     shape = m[x].fact.static_shape
     # To make a mask of a dynamic shape would take more nodes than the Dropout does.
     mask = None if shape is None or len(m.node.facts) < 2 else op.Expand(Tensor.of(True), shape)
-    return [m[x], mask][: len(m.node.facts)]
+    return [m[x], mask] if mask else [m[x]]
 
 
 @rule(P.Sum(x, y))

@@ -18,42 +18,29 @@ def _clamps(data: Pattern, name: str) -> list[Op]:
     return [P.Relu(data), P.Clip(data, optional(low), optional(high)), P("Max", "Min")(data, low)]
 
 
+def _number(bound: Value | None, default: float) -> float:
+    return default if bound is None or bound.tensor is None else bound.tensor.array.item()
+
+
 def _bounds(clamp: Value, data: Value) -> tuple[float, float] | None:
     if clamp.op == "Relu":
         return 0, math.inf
     if clamp.op == "Clip":
-        low, high = (each and each.tensor and each.tensor.array.item() for each in map(clamp.operand, (1, 2)))
-        low, high = -_ABSENT if low is None else low, _ABSENT if high is None else high
+        low, high = _number(clamp.operand(1), -_ABSENT), _number(clamp.operand(2), _ABSENT)
     else:
         bound = next((each for each in clamp.operands if each != data), None)
         if bound is None or bound.tensor is None or not fits_into(bound, data):
             return None
         number = bound.tensor.array.item()
+        if not number and clamp.dtype.is_float:  # runtimes give Max(-0.0, 0.0) either sign, and a Clip keeps it
+            return None
         low, high = (number, math.inf) if clamp.op == "Max" else (-math.inf, number)
     return (low, high) if low <= high else None
 
 
-_TWO_CLAMPS = either(*_clamps(either(*(once(each.named(inner)) for each in _clamps(x, "first"))), "second"))
-
-
-@rule(_TWO_CLAMPS)
+@rule(either(*_clamps(either(*(once(each.named(inner)) for each in _clamps(x, "first"))), "second")))
 def merge_clamps(m: Match) -> Value | None:
     """Clip(Clip(x, a, b), c, d) is Clip(x, Clip(a, c, d), Clip(b, c, d)); Relu, Max and Min count as Clips."""
-    return None if _leaves_zero_open(m.root) or _leaves_zero_open(m[inner]) else _merged(m)
-
-
-@rule(_TWO_CLAMPS, exact=False)
-def merge_clamps_at_zero(m: Match) -> Value | None:
-    """The same for a Max or Min with 0.0, where runtimes give -0.0 either sign, even within one tensor."""
-    return _merged(m) if _leaves_zero_open(m.root) or _leaves_zero_open(m[inner]) else None
-
-
-def _leaves_zero_open(clamp: Value) -> bool:
-    bounds = (each.tensor for each in clamp.operands if each and clamp.op in ("Max", "Min") and clamp.dtype.is_float)
-    return any(each is not None and not each.array.any() for each in bounds)
-
-
-def _merged(m: Match) -> Value | None:
     dtype = m[x].dtype
     first, then = (_bounds(m[inner], m[x]), _bounds(m.root, m[inner])) if dtype.is_native else (None, None)
     if first is None or then is None:

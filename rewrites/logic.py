@@ -1,9 +1,11 @@
 """Identities of Not, And, Or, Where and comparisons."""
 
+import numpy as np
+
 from fir.ir import DType
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, once, rule, scalar, value
-from rewrites.operands import fits_into, is_all, uniform
+from rewrites.operands import fits_into, ignores_sign_of_zero, is_all, uniform
 
 a, b, c, d, inner, k = value("a"), value("b"), value("c"), value("d"), value("inner"), uniform("k")
 number = scalar("number")
@@ -49,10 +51,21 @@ def compare_cast_condition(m: Match) -> Value | None:
     return m[c] if m[number] == 1 else op.Not(m[c]) if m[number] == 0 else None
 
 
+def _keeps_zeros(where: Value, *branches: Value) -> bool:
+    """ONNX Runtime's Where turns -0.0 into 0.0 for some branches and shapes. Tells if that cannot show."""
+    return ignores_sign_of_zero(where) or not any(map(_may_hold_negative_zero, branches))
+
+
+def _may_hold_negative_zero(branch: Value) -> bool:
+    if (tensor := branch.tensor) is None or not tensor.dtype.is_native:
+        return branch.op not in ("Abs", "Exp", "Sigmoid", "Softmax")
+    return bool((np.signbit(numbers := tensor.array) & (numbers == 0)).any())
+
+
 @rule(P.Where(P.Not(c), a, b))
-def swap_negated_where(m: Match) -> Value:
+def swap_negated_where(m: Match) -> Value | None:
     """Where(Not(c), a, b) is Where(c, b, a)."""
-    return op.Where(m[c], m[b], m[a])
+    return op.Where(m[c], m[b], m[a]) if _keeps_zeros(m.root, m[a], m[b]) else None
 
 
 @rule(either(P.Where(k, a, b), P.Where(c, a, a)))
@@ -60,10 +73,12 @@ def decide_where(m: Match) -> Value | None:
     """Where(true, a, b), Where(false, b, a) and Where(c, a, a) are a, if the others do not enlarge it."""
     condition, yes, no = (each for each in m.root.operands if each)
     chosen = yes if yes == no or is_all(condition, 1) else no if is_all(condition, 0) else None
-    return chosen if chosen and all(fits_into(each, chosen) for each in (condition, yes, no)) else None
+    fits = chosen and all(fits_into(each, chosen) for each in (condition, yes, no))
+    return chosen if chosen and fits and _keeps_zeros(m.root, chosen) else None
 
 
 @rule(either(P.Where(c, P.Where(c, a, d), b), P.Where(c, a, P.Where(c, d, b))))
 def merge_wheres(m: Match) -> Value | None:
     """Where(c, Where(c, a, d), b) and Where(c, a, Where(c, d, b)) are Where(c, a, b)."""
-    return op.Where(m[c], m[a], m[b]) if any(fits_into(m[d], m[each]) for each in (a, b, c)) else None
+    fits = any(fits_into(m[d], m[each]) for each in (a, b, c))
+    return op.Where(m[c], m[a], m[b]) if fits and _keeps_zeros(m.root, m[a], m[b]) else None

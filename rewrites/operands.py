@@ -7,6 +7,7 @@ from fir.ops import Placed, Value
 from fir.rewriting import Capture, patterns
 
 QUANTIZING = frozenset({"QuantizeLinear", "DequantizeLinear"})
+_BLIND_TO_ZEROS = frozenset({"Softmax", "Exp", "Abs", "Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"})
 
 
 def fits_into(small: Value, large: Value) -> bool:
@@ -62,3 +63,8 @@ def is_dequantized(value: Value | None) -> bool:
 
 def from_front(axes: tuple[int, ...], rank: int) -> tuple[int, ...]:
     return tuple([axis % rank for axis in axes])
+
+
+def ignores_sign_of_zero(value: Value) -> bool:
+    """Whether nothing downstream can tell this value's 0.0 from -0.0."""
+    return bool(value.dtype and not value.dtype.is_float) or all(each.op in _BLIND_TO_ZEROS for each in value.consumers)

@@ -10,6 +10,7 @@ x, given, inner = value("x"), value("axes"), value("inner")
 first, second, keepdims, attrs = ints("first"), ints("second"), attribute("keepdims"), others("attrs")
 # These combine elements without first mapping them, so that they leave a lone element as it is.
 _PLAIN = P("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd")
+_EXTREMES = ("ReduceMax", "ReduceMin")
 
 
 @rule(P(*REDUCE_OPS)(x, optional(given), attrs))
@@ -43,15 +44,15 @@ def remove_idle_reduction(m: Match) -> Value | None:
     axes, shape = m.get(first), m[x].shape
     if not axes:
         return m[x] if m[attrs].get("noop_with_empty_axes") else None
-    # A sum starts from +0.0, and runtimes differ on the extreme of a NaN.
-    exact = m[x].dtype.is_integer and m[attrs]["keepdims"]
+    # A sum starts from +0.0 and may pass through doubles, and runtimes differ on the extreme of a NaN.
+    exact = m[x].dtype.is_integer and m[attrs]["keepdims"] and (m[x].dtype.bits <= 32 or m.root.op in _EXTREMES)
     return m[x] if exact and shape and all(shape[axis] == 1 for axis in axes) else None
 
 
 @rule(RESHAPING(once(P(*REDUCE_OPS, "ArgMax", "ArgMin")(x, optional(given), attrs).named(inner)), ...))
 def reshape_into_keepdims(m: Match) -> Value | None:
     """Unsqueeze(Reduce(x, axes), axes) is Reduce(x, axes) with keepdims, and Squeeze is the reverse."""
-    other = op(m[inner].op)(m[x], m.get(given), m[attrs], keepdims=1 - m[attrs]["keepdims"])
+    other = op(m[inner].op)(*m[inner].operands, m[attrs], keepdims=1 - m[attrs]["keepdims"])
     if m.root.shape is not None and other.shape == m.root.shape:
         return other
     undone, reduced = m.root.operand(1), m.get(given)
@@ -62,11 +63,11 @@ def reshape_into_keepdims(m: Match) -> Value | None:
 
 @rule(_PLAIN(once(_PLAIN(x, first, keepdims=keepdims).named(inner)), second, keepdims=keepdims), exact=False)
 def merge_reductions(m: Match) -> Value | None:
-    """Reduce(Reduce(x, a), b) is Reduce(x, a and b), except for the mean of integers, which truncates twice."""
+    """Reduce(Reduce(x, a), b) is Reduce(x, a and b), for a Max or Min, and for a Sum, Mean or Prod of floats."""
     kind, rank = m.root.op, m[x].rank
     if kind != m[inner].op or not rank or not m[first] or not m[second]:
         return None
-    if kind == "ReduceMean" and not m[x].dtype.is_float:
+    if kind not in _EXTREMES and not m[x].dtype.is_float:  # an integer mean truncates, and runtimes round large sums
         return None
     gone = from_front(m[first], rank)
     left = [axis for axis in range(rank) if m[keepdims] or axis not in gone]

@@ -8,10 +8,12 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fir.ir import Array, Attrs, Tensor
+from fir.ir import Array, Attrs, OutPort, Tensor
 from fir.ops import Operand, Placed, Value, as_value, op
 from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
 from rewrites.operands import QUANTIZING, may_fuse
+
+_WIDE = 64  # operands or outputs; every Transpose beside a wider node would pay for looking at all of them
 
 
 class Member(NamedTuple):
@@ -43,13 +45,21 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
     """
     members: dict[int, Member] = {}
     queue = deque((node, perm) for node in starts)
-    opened, own = {seed}, perm_of(seed)
+    opened, nodes = {seed}, seed.view.nodes
+
+    def is_older_twin(key: int) -> bool:
+        return key < seed.port.node and nodes[key].op == "Transpose" and nodes[key].attrs == seed.attrs
+
     while queue:
         node, perm = queue.popleft()
-        if node.op == "Transpose" and node.port < seed.port and perm_of(node) == own:
+        if is_older_twin(node.port.node):
             break
         if node.port.node in members or not may_restate(node.op) or not may_fuse(node):
             continue
+        if len(node.node.facts) > _WIDE:
+            continue
+        if len(inputs := node.node.inputs) > _WIDE and any(port and is_older_twin(port.node) for port in inputs):
+            break
         if (change := restated(node, perm)) is None or (exact and not change.exact):
             continue
         member = members[node.port.node] = Member(node, perm, change)
@@ -59,10 +69,14 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
                 if value.op == "Transpose":
                     queue += [(each, perm) for each in (value, *_readers(value))]
                 elif (first := value.operand(0)) and first.rank == len(perm):
-                    queue.append((value.outputs[0], perm))
+                    queue.append((first_output(value), perm))
         if not is_identity(change.result):
             queue += [(each, change.result) for value in node.outputs for each in _readers(value)]
     return list(members.values())
+
+
+def first_output(value: Placed) -> Placed:
+    return Placed(value.view, OutPort(value.port.node))
 
 
 def _readers(value: Placed) -> list[Placed]:

@@ -1,0 +1,72 @@
+import numpy as np
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from fir.testing import arrays
+
+_AXES = st.integers(-4, 3)
+
+
+def _operand(draw, x, inputs):
+    """Something that broadcasts with x: a constant or an input, of any rank up to that of x."""
+    shape = [size if draw(st.booleans()) else 1 for size in x.shape[draw(st.integers(0, 4)) :]]
+    shape = [size if isinstance(size, int) else 1 for size in shape]
+    if draw(st.integers(0, 3)):
+        return draw(arrays("float32", shape, edges=False))
+    inputs.append(fir.parameter(f"k{len(inputs)}", "float32", shape))
+    return inputs[-1]
+
+
+def _exact_step(draw, x, earlier, inputs):
+    axis = draw(_AXES)
+    steps = [
+        lambda: op.Relu(x),
+        lambda: x * _operand(draw, x, inputs),
+        lambda: _operand(draw, x, inputs) - x,
+        lambda: x + draw(st.sampled_from([each for each in earlier if each.shape == x.shape])),
+        lambda: op.Concat(x, op.Neg(x), axis=axis),
+        lambda: op.Split(op.Concat(x, x, axis=axis), axis=axis, outputs=2).outputs[1],
+        lambda: op.Slice(x, [0], [1], [axis]),
+        lambda: op.Slice(x, [0, -1], [2, 9]),
+        lambda: op.Pad(x, draw(st.lists(st.integers(0, 1), min_size=8, max_size=8))),
+        lambda: op.Tile(x, draw(st.permutations([1, 1, 1, 2]))),
+        lambda: op.Gather(x, [0, -1], axis=axis),
+        lambda: op.Unsqueeze(op.Gather(x, 0, axis=axis), [draw(_AXES)]),
+        lambda: op.Squeeze(op.Unsqueeze(x, [axis]), [axis]),
+        lambda: op.Resize(x, None, np.array(draw(st.permutations([1, 1, 2, 2])), "float32")),
+    ]
+    return draw(st.sampled_from(steps))()
+
+
+def _rounding_step(draw, x):
+    axes = draw(st.lists(st.integers(0, 3), min_size=1, max_size=2, unique=True))
+    reduce = op(draw(st.sampled_from(["ReduceMean", "ReduceSum", "ReduceMax"])))
+    steps = [
+        lambda: op.Softmax(x, axis=axes[0]),
+        lambda: x * reduce(x, axes),
+        lambda: op.Unsqueeze(reduce(x, axes, keepdims=0), axes),
+        lambda: op.Cast(op.ArgMax(x, axis=axes[0]), to=1),
+    ]
+    return draw(st.sampled_from(steps))()
+
+
+@st.composite
+def _sandwiches(draw, rounds):
+    perm = draw(st.permutations(range(4)).filter(lambda each: each != sorted(each)))
+    inputs = [fir.parameter("x", "float32", draw(st.permutations([draw(st.sampled_from([1, 2, "n"])), 2, 3, 3])))]
+    values = [op.Transpose(inputs[0], perm)]
+    for _ in range(draw(st.integers(1, 4))):
+        values.append(_exact_step(draw, values[-1], values, inputs))
+    if rounds:
+        values.append(_rounding_step(draw, values[-1]))
+    back = np.argsort(perm).tolist()
+    outputs = {"y": op.Transpose(values[-1], draw(st.sampled_from([back, back, back, [1, 0, 3, 2]])))}
+    if draw(st.booleans()):
+        tap = draw(st.sampled_from(values))
+        outputs["z"] = op.Transpose(tap, back) if draw(st.booleans()) else tap
+    return fir.build(inputs, outputs, opset=draw(st.sampled_from([13, 18])))
+
+
+cancel_transposes = _sandwiches(rounds=False)
+cancel_transposes_across_sums = _sandwiches(rounds=True)
