@@ -30,7 +30,9 @@ class Layer(NamedTuple):
         scale, bias = step.scale, self._bias()
         if bias is None or any(self._along(each, self.outputs_at) is None for each in step[1:] if each is not None):
             return None
-        if (both := bias.then(step)) is None or not fits_as_term(both.shift, self.node.dtype):
+        if scale is not None and bias.shift is not None:
+            bias = bias._replace(shift=np.asarray(bias.shift * scale))
+        if (both := bias.then(step._replace(scale=None))) is None or not fits_as_term(both.shift, self.node.dtype):
             return None
         weight = self.weight if scale is None else self._scaled(scale, self.outputs_at, spare_bytes)
         return None if weight is None else self._rebuilt(self.data, weight, both.shift)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from fir.ir import Array, Attrs, OutPort, Tensor
 from fir.ops import Operand, Placed, Value, as_value, op
+from fir.ops.values import Expression
 from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
 from rewrites.operands import QUANTIZING, may_fuse
 
@@ -128,6 +129,8 @@ class Region:
                 } | dict(change.operands)
                 listed = map(operands.get, range(max(operands) + 1))
                 made = op(node.op)(*listed, {**node.attrs, **change.attrs}, outputs=len(node.outputs))
+                assert isinstance(made, Expression)
+                made.operation.name = node.node.name  # the node keeps its name, though its value is another one
                 new.update(zip(node.outputs, made.outputs, strict=True))
         return {value: supply(self._as_before(value)) for value in self.exits}
 

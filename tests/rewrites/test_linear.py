@@ -30,7 +30,9 @@ def chain(nodes, constants, dtype="float"):
 
 
 def test_a_chain_becomes_one_mul_and_one_add():
-    graph = chain("p = Mul(x, a) q = Sub(b, p) r = Div(q, c) y = Add(a, r)", "float a = {2}, float b = {8}, float c = {4}")
+    graph = chain(
+        "p = Mul(x, a) q = Sub(b, p) r = Div(q, c) y = Add(a, r)", "float a = {2}, float b = {8}, float c = {4}"
+    )
     product, total, _ = lines(rewrites.collapse_linear_chain(graph))
     assert product.endswith("= Mul(x, -0.5)")
     assert total.endswith(", 4.0)")
@@ -73,6 +75,7 @@ def channels_last(x):
         (lambda x: normalized(x * 2) * numbers(4) + 1, "Mul Add"),
         (lambda x: (numbers(1, 4, 1, 1) - normalized(conv(x))) / 3, "Conv"),
         (lambda x: normalized(op.ConvTranspose(x, numbers(4, 2, 2, 2), group=2)), "ConvTranspose"),
+        (lambda x: conv(x) * 32767, "Conv"),
         (lambda x: conv(x) * numbers(2), "Conv Mul"),
         (lambda x: conv(x) * numbers(1, 1, 1, 1, 1), "Conv Mul"),
         (lambda x: conv(normalized(x)), "Conv"),

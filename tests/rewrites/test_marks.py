@@ -38,7 +38,8 @@ def test_marked_nodes_are_not_fused(no_fuse, muls, adds):
 
 
 @pytest.mark.parametrize(
-    ("expression", "message"), [("", "is empty"), ("(", "no valid regular"), ("blok_scale", "nearest are 'block_scale'")]
+    ("expression", "message"),
+    [("", "is empty"), ("(", "no valid regular"), ("blok_scale", "nearest are 'block_scale'")],
 )
 def test_a_useless_expression_is_an_error(expression, message):
     with pytest.raises(fir.Error, match=message):

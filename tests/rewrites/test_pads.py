@@ -27,7 +27,10 @@ HEAD = """g (float[N, 1, 5] x, float[1, 1, 3] w, float[N, 1, W] open) => (y)
         ("p = Pad(x, ends) y = AveragePool<kernel_shape = [3], pads = [1, 0]>(p)", None),
         ("p = Pad(x, ends) y = AveragePool<kernel_shape = [2]>(p)", None),
         ("p = Pad(open, ends) y = AveragePool<kernel_shape = [3]>(p)", None),  # W may be 0
-        ("r = Relu(x) p = Pad(r, ends) y = MaxPool<kernel_shape = [3]>(p)", "MaxPool(r, kernel_shape=[3], pads=[1, 2])"),
+        (
+            "r = Relu(x) p = Pad(r, ends) y = MaxPool<kernel_shape = [3]>(p)",
+            "MaxPool(r, kernel_shape=[3], pads=[1, 2])",
+        ),
         ("p = Pad(x, ends) y = MaxPool<kernel_shape = [3]>(p)", None),
     ],
 )
