@@ -31,7 +31,6 @@ def remove_dead_code(graph: Graph) -> Graph:
 
 def _without_dead_code(graph: Graph) -> Graph:
     draft = graph.draft()
-    draft.nodes.update(graph.ordered)
     for key in graph.ordered if graph.bodies else ():
         if key in draft.nodes:
             trim_captures(draft, key)

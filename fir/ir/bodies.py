@@ -16,7 +16,7 @@ def captured_count(attrs: Attrs) -> int:
 
 def with_input_facts(body: Graph, facts: Sequence[Fact], owner: Header) -> Graph:
     """The body, inferred for inputs of which these facts hold, as part of a graph with the header `owner`."""
-    draft = body.draft()
+    draft = Draft(body)
     draft.header = body.header.inside(owner)
     moved = draft.header != body.header
     if moved:

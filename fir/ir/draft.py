@@ -9,7 +9,7 @@ from fir.ir import dims
 from fir.ir.errors import GraphError
 from fir.ir.facts import UNKNOWN, Fact, contradicts, fill_gaps, has_gaps, meet
 from fir.ir.frozen import EMPTY, Attrs
-from fir.ir.node import CONSTANT, DECLARED, INPUT, OUTPUT, STRUCTURAL, InPort, Node, OutPort
+from fir.ir.node import CONSTANT, DECLARED, INPUT, OUTPUT, STRUCTURAL, InPort, Node, OutPort, new_node, new_port
 from fir.ir.poly import Dim
 from fir.ir.tables import ConsumerTable, NodeTable
 from fir.ir.tensor import Tensor
@@ -55,10 +55,10 @@ class Draft(View):
     ) -> int:
         """Adds an operation, infers its facts and returns its key."""
         attrs, facts = self._infer(op, inputs, attrs, outputs, notes.get(DECLARED))
-        return self.insert(Node(op, inputs, attrs, facts, name, labels, notes))
+        return self.insert(new_node((op, inputs, attrs, facts, name, labels, notes)))
 
     def add_constant(self, tensor: Tensor, label: str = "", notes: Attrs = EMPTY) -> OutPort:
-        return OutPort(self.insert(Node(CONSTANT, (), EMPTY, (Fact.of(tensor),), "", (label,), notes)), 0)
+        return new_port((self.insert(new_node((CONSTANT, (), EMPTY, (Fact.of(tensor),), "", (label,), notes))), 0))
 
     def literal(self, tensor: Tensor, label: str = "") -> OutPort:
         """A constant that, if it is small, is shared with every equal one made this way."""

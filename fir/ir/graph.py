@@ -112,8 +112,11 @@ class Graph(View, Frozen):
     # Edits.
 
     def draft(self) -> Draft:
-        """A mutable working copy, for making many edits at once."""
-        return Draft(self)
+        """A mutable working copy, for making many edits at once. It takes time in proportion to the graph."""
+        draft = Draft(self)
+        draft.nodes.update(self.nodes.to_dict())
+        draft.consumers.unpack()
+        return draft
 
     def add(
         self, op: str, *inputs: OutPort | None, attrs: Mapping[str, Any] = EMPTY, outputs: int = 1, name: str = ""

@@ -1,7 +1,8 @@
 """Nodes, their ports, and the header that a graph's nodes are read against."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from fir.ir.facts import Fact
@@ -65,6 +66,11 @@ class Node(NamedTuple):
         """The node as an error message names it."""
         name = self.name or next(filter(None, self.labels), "")
         return f"{self.op} {name!r}" if name else self.op
+
+
+# For the hot paths: these take all fields as one tuple, and skip the Python frame of a named tuple's constructor.
+new_port: Callable[[tuple[int, int]], OutPort] = partial(tuple.__new__, OutPort)
+new_node: Callable[[tuple[Any, ...]], Node] = partial(tuple.__new__, Node)
 
 
 class Semantics(Protocol):

@@ -1,14 +1,15 @@
 """Mutable overlays on a graph's persistent tables. They exist only inside a draft."""
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from types import MappingProxyType
 from typing import TypeAlias
 
-from fir.ir.node import Node, OutPort
+from fir.ir.node import Node, OutPort, new_node
 from fir.ir.persistent import Table
 from fir.ir.view import Uses
 
 Use: TypeAlias = tuple[int, int]
+_holds = dict.__contains__
 _WIDE = 32  # a node with more operands than this has its edits gathered
 _CROWDED = 256  # a node with more consumers than this keeps them in a persistent table
 
@@ -35,7 +36,11 @@ class NodeTable(dict[int, Node]):
         return node
 
     def __contains__(self, key: object) -> bool:
-        return self.changed[key] if key in self.changed else dict.__contains__(self, key) or key in self.base
+        return _holds(self, key) or (key in self.rewired if key in self.changed else key in self.base)
+
+    def in_order(self, position: Callable[[int], int]) -> dict[int, Node]:
+        """The nodes that have been read or written, which in an unpacked table is all of them."""
+        return {key: self[key] for key in sorted([*self, *self.rewired], key=position)}
 
     def rewire(self, key: int, slot: int, source: OutPort | None) -> None:
         """Changes one operand. For a wide node the new tuple is built when it is next read, not once per operand."""
@@ -43,7 +48,9 @@ class NodeTable(dict[int, Node]):
             op, inputs, attrs, facts, name, labels, notes = node = self[key]
             self.changed[key] = True
             if len(inputs) <= _WIDE:
-                self[key] = Node(op, (*inputs[:slot], source, *inputs[slot + 1 :]), attrs, facts, name, labels, notes)
+                self[key] = new_node(
+                    (op, (*inputs[:slot], source, *inputs[slot + 1 :]), attrs, facts, name, labels, notes)
+                )
                 return
             self.rewired[key] = node, list(inputs)
             del self[key]
@@ -85,13 +92,17 @@ class Crowd(MutableMapping[Use, int]):
 class ConsumerTable(dict[int, MutableMapping[Use, int]]):
     """Hands out a private copy of a node's consumers the first time that they are asked for."""
 
-    __slots__ = ("base",)
+    __slots__ = ("_unpacked", "base")
 
     def __init__(self, base: Table[int, Uses]) -> None:
         self.base = base
+        self._unpacked: Mapping[int, Uses] = base
+
+    def unpack(self) -> None:
+        self._unpacked = self.base.to_dict()
 
     def __missing__(self, key: int) -> MutableMapping[Use, int]:
-        uses = self.base[key]
+        uses = self._unpacked[key]
         mine = self[key] = uses.copy() if isinstance(uses, MappingProxyType) else Crowd(uses)  # type: ignore[arg-type]
         return mine
 
@@ -101,7 +112,7 @@ class ConsumerTable(dict[int, MutableMapping[Use, int]]):
             for key, uses in self.items()
         }
         changes.update((key, None) for key, exists in existence.items() if not exists)
-        self.base = self.base.updated(changes)
+        self.base = self._unpacked = self.base.updated(changes)
         self.clear()
         return self.base
 

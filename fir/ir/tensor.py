@@ -11,7 +11,7 @@ from fir.ir.errors import UsageError
 from fir.ir.frozen import EMPTY, Attrs, Frozen, put
 
 CHUNK_BYTES = 1 << 20
-_SAMPLE_BYTES = 32
+_SAMPLE_BYTES = 256
 _DEEPEST_RECIPE = 8
 _FEWEST_ROWS = 17
 
@@ -89,10 +89,9 @@ class Tensor(Frozen):
         return Tensor.derived(self.dtype, shape, _reshape, self, attrs=Attrs(shape=shape))
 
     def _fingerprint(self) -> object:
-        if self.nbytes <= 32 * _SAMPLE_BYTES:
+        if self.nbytes <= 4 * _SAMPLE_BYTES:
             return self.read(0, self.nbytes)
-        last = self.nbytes - _SAMPLE_BYTES
-        return tuple(self.read(last * step // 3, _SAMPLE_BYTES) for step in range(4))
+        return self.read(self.nbytes // 3, _SAMPLE_BYTES), self.read(self.nbytes - _SAMPLE_BYTES, _SAMPLE_BYTES)
 
     def _same_elements(self, other: Any) -> bool:
         return all(mine == theirs for mine, theirs in zip(self.chunks(), other.chunks(), strict=True))

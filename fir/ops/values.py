@@ -32,6 +32,7 @@ from fir.ir import (
     dims,
 )  # fmt: skip
 from fir.ir.facts import fill_gaps, has_gaps, meet
+from fir.ir.node import new_port
 from fir.ops.schema import NEWEST_OPSET
 from fir.ops.semantics import STANDARD
 
@@ -96,7 +97,8 @@ class Value:
 
     @property
     def rank(self) -> int | None:
-        return self.fact.rank
+        shape = self.fact.shape
+        return None if shape is None else len(shape)
 
     @property
     def tensor(self) -> Tensor | None:
@@ -177,14 +179,16 @@ class Placed(Value):
 
     @property
     def operands(self) -> tuple[Placed | None, ...]:
-        return tuple([port and Placed(self.view, port) for port in self.node.inputs])
+        return tuple([port and Placed(self.view, port) for port in self.view.nodes[self.port[0]].inputs])
 
     def operand(self, slot: int) -> Placed | None:
-        return Placed(self.view, port) if (port := self.node.operand(slot)) else None
+        inputs = self.view.nodes[self.port[0]].inputs
+        return Placed(self.view, port) if slot < len(inputs) and (port := inputs[slot]) else None
 
     @property
     def outputs(self) -> tuple[Placed, ...]:
-        return tuple(Placed(self.view, OutPort(self.port[0], index)) for index in range(len(self.node.facts)))
+        count = len(self.view.nodes[self.port[0]].facts)
+        return (self,) if count == 1 else tuple([Placed(self.view, new_port((self.port[0], i))) for i in range(count)])
 
     @property
     def fact(self) -> Fact:
@@ -199,7 +203,7 @@ class Placed(Value):
     @property
     def consumers(self) -> tuple[Placed, ...]:
         keys = {use[0] for use, index in self.view.consumers[self.port[0]].items() if index == self.port[1]}
-        return tuple(Placed(self.view, OutPort(key)) for key in sorted(keys))
+        return tuple([Placed(self.view, new_port((key, 0))) for key in sorted(keys)])
 
     @property
     def uses(self) -> int:
@@ -326,6 +330,8 @@ def place(
 
     `given` says where some values already are. `outside` is asked for each other parameter or value of another graph.
     """
+    if all(type(value) is Placed and value.view is draft for value in values):
+        return [value.port for value in values]  # type: ignore[attr-defined]
     ports: dict[Value, OutPort] = dict(given or {})
     keys: dict[Operation, int] = {}
 

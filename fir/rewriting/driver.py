@@ -1,7 +1,7 @@
 """Runs rules from one worklist to a fixed point."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -9,9 +9,10 @@ from fir.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, RuleError
 from fir.ir.bodies import rewrite_bodies, trim_captures
 from fir.ir.collector import paused_collector
 from fir.rewriting.firing import Firing, Workbench
-from fir.rewriting.matcher import could_match
+from fir.rewriting.match import Match
+from fir.rewriting.matcher import could_match, root_ops
 from fir.rewriting.passes import STAGES, Rule
-from fir.rewriting.patterns import Either, Op, Pattern, Siblings
+from fir.rewriting.patterns import Pattern, Siblings
 from fir.rewriting.trace import Observer, Step
 
 _SEEN_OPERANDS = 4  # how many operands the index looks at
@@ -29,7 +30,8 @@ def rewrite(graph: Graph, rules: Sequence[Rule], observer: Observer | None = Non
 def explain(rule: Rule, graph: Graph, key: int) -> str | None:
     """Why a rule does not rewrite the node with this key; None if it does."""
     misses: list[tuple[int, str]] = []
-    if not graph.node(key).facts or Workbench(graph.draft(), list(graph.ordered)).propose(rule, key, misses) is None:
+    bench = Workbench(graph.draft(), list(graph.ordered))
+    if not graph.node(key).facts or bench.propose([rule], Match(bench.draft, key, misses)) is None:
         return max(misses, key=lambda miss: miss[0], default=(0, "the rule does not apply to it"))[1]
     return None
 
@@ -38,7 +40,9 @@ class RuleIndex(dict[tuple[Any, ...], tuple[tuple[Rule, ...], ...]]):
     """For a node's operator and those of its operands: the rules of each stage that could match."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self.roots = [(rule, root, _root_ops(root)) for rule in rules for root in [_root(rule.pattern)]]
+        self.roots = [(rule, root, root_ops(root)) for rule in rules for root in [_root(rule.pattern)]]
+        every = [ops for _, _, ops in self.roots]
+        self.ops = frozenset().union(*every) if all(every) else None  # None if some rule takes any operator
         self._by_op: dict[str, list[tuple[Rule, Pattern]]] = {}
 
     def __missing__(self, kinds: tuple[Any, ...]) -> tuple[tuple[Rule, ...], ...]:
@@ -54,14 +58,6 @@ def _root(pattern: Pattern) -> Pattern:
     return pattern.pattern if isinstance(pattern, Siblings) else pattern
 
 
-def _root_ops(pattern: Pattern) -> frozenset[str]:
-    """The operators that the pattern can match at its root; empty for any."""
-    if isinstance(pattern, Either):
-        choices = [_root_ops(choice) for choice in pattern.choices]
-        return frozenset().union(*choices) if all(choices) else frozenset()
-    return frozenset(pattern.ops if isinstance(pattern, Op) else ())
-
-
 class _Run:
     """One graph on its way to the fixed point. Each body gets a run of its own."""
 
@@ -70,7 +66,6 @@ class _Run:
     ) -> None:
         self.graph, self.index, self.observer, self.path = graph, index, observer, path
         self.draft = graph.draft()
-        self.draft.nodes.update(graph.ordered)
         self.bench = Workbench(self.draft, list(graph.ordered))
         self.queue: deque[int] = deque()
         self.pending: set[int] = set()
@@ -80,14 +75,15 @@ class _Run:
         self.changes = self.visits = 0
 
     def finish(self) -> Graph:
-        order = list(self.graph.ordered)
+        nodes: Mapping[int, Node] = self.graph.ordered
         while True:
-            changes = self.changes
-            self._sweep(order)
+            changes, ops = self.changes, self.index.ops
+            self._sweep([key for key, node in nodes.items() if ops is None or node.op in ops or _has_bodies(node)])
             if self.changes == changes:
                 return self.draft.commit() if changes else self.graph
             self.bench.forget()
-            order = self.draft.upstream([key for key in self.bench.rank if key in self.draft.nodes])
+            self._enqueue(sorted(self.draft.lagging))
+            nodes = self.draft.nodes.in_order(self.bench.rank.__getitem__)
 
     def _sweep(self, order: list[int]) -> None:
         self._enqueue(order)
@@ -116,15 +112,18 @@ class _Run:
                 pending.discard(key)
                 continue
             node = nodes[key]
-            first = [port[0] for port in node.inputs if port and port[0] in pending and port[0] not in entered]
-            if first:
-                entered.add(key)
-                queue.extendleft((key, *reversed(first)))
-                continue
-            pending.discard(key)
-            entered.discard(key)
-            if node.op != INPUT and node.op != OUTPUT:
-                self._visit(key, node)
+            for port in node.inputs:
+                if port and port[0] in pending and port[0] not in entered:
+                    entered.add(key)
+                    queue.extendleft(
+                        [key, *(each[0] for each in reversed(node.inputs) if each and each[0] not in entered)]
+                    )
+                    break
+            else:
+                pending.discard(key)
+                entered.discard(key)
+                if node.op != INPUT and node.op != OUTPUT:
+                    self._visit(key, node)
 
     def _visit(self, key: int, node: Node) -> None:
         draft, nodes = self.draft, self.draft.nodes
@@ -132,7 +131,7 @@ class _Run:
             if draft.sharpen(key):
                 self._enqueue([use[0] for use in draft.consumers[key]])
             node = nodes[key]
-        if node.attrs and Graph in map(type, node.attrs.values()) and self.finished_bodies.get(key) is not node.attrs:
+        if node.attrs and _has_bodies(node) and self.finished_bodies.get(key) is not node.attrs:
             node = self._descend(key)
         kinds: list[Any] = [(node.op, node.facts[0].value is not None or (len(node.facts) > 1 and _has_value(node)))]
         for port in node.inputs[:_SEEN_OPERANDS]:
@@ -159,55 +158,55 @@ class _Run:
         return draft.nodes[key]
 
     def _try(self, rules: tuple[Rule, ...], key: int) -> bool:
-        for rule in rules:
-            if self.observer:
-                fired = self._try_observed(rule, key, self.observer)
-            elif fired := bool(firing := self.bench.propose(rule, key)):
-                self._fire(rule, firing)  # type: ignore[arg-type]
-            if fired:
-                if key in self.draft.nodes:
-                    self._enqueue((key,))
-                return True
-        return False
-
-    def _try_observed(self, rule: Rule, key: int, observer: Observer) -> bool:
-        before = self.draft.snapshot() if observer.wants_steps else None
-        start = perf_counter()
-        if firing := self.bench.propose(rule, key):
-            self._fire(rule, firing)
-        observer.spent(rule.name, perf_counter() - start, bool(firing))
-        if firing and before is not None:
-            after = self.draft.snapshot()
-            created = tuple(key for key in firing.created if key in after.nodes)
-            observer.stepped(
-                Step(
-                    rule.name, before, after, tuple(firing.pairs), tuple(firing.matched), created, self.path, rule.exact
-                )
-            )
+        m = Match(self.draft, key)
+        if self.observer:
+            return any(self._try_observed(rule, m, self.observer) for rule in rules)
+        if firing := self.bench.propose(rules, m):
+            self._fire(firing, key)
         return bool(firing)
 
-    def _fire(self, rule: Rule, firing: Firing) -> None:
-        draft = self.draft
+    def _try_observed(self, rule: Rule, m: Match, observer: Observer) -> bool:
+        before = self.draft.snapshot() if observer.wants_steps else None
+        start = perf_counter()
+        if firing := self.bench.propose((rule,), m):
+            self._fire(firing, m.key)
+        observer.spent(rule.name, perf_counter() - start, bool(firing))
+        if firing and before is not None:
+            after, pairs, matched = self.draft.snapshot(), tuple(firing.pairs), tuple(firing.matched)
+            created = tuple(key for key in firing.created if key in after.nodes)
+            observer.stepped(Step(rule.name, before, after, pairs, matched, created, self.path, rule.exact))
+        return bool(firing)
+
+    def _fire(self, firing: Firing, root: int) -> None:
+        draft, pending = self.draft, self.pending
         self.changes += 1
         if firing.created:
-            self._count_generation(rule, firing)
+            self._count_generation(firing.rule, firing)
         below = self.bench.carry_out(firing)
         if firing.created:  # new nodes go first, while their consumers still wait
-            self.pending.update(firing.created)
+            pending.update(firing.created)
             self.queue.extendleft(reversed(firing.created))
-        for _ in range(_REACH):
-            below = [use[0] for key in self._enqueue(below) if key in draft.nodes for use in draft.consumers[key]]
-        self._enqueue(below)
+        for depth in range(_REACH, -1, -1):
+            if pending.issuperset(below):
+                break
+            new = self._enqueue(below)
+            below = [use[0] for key in new if depth and key in draft.nodes for use in draft.consumers[key]]
         for key in draft.released:  # a value with one use left may now be fused into it
-            if key in draft.nodes and len(uses := draft.consumers[key]) == 1:
+            if len(uses := draft.consumers[key]) == 1:
                 self._enqueue([use[0] for use in uses])
         draft.released.clear()
+        if root in draft.nodes:
+            self._enqueue((root,))
 
     def _count_generation(self, rule: Rule, firing: Firing) -> None:
         generation, names = max(self.lineage.get(old[0], (0, ())) for old, _ in firing.pairs)
         if generation > len(self.graph.nodes) + _SPARE_GENERATIONS:
             raise RuleError(f"these rules never reach a fixed point: {', '.join(sorted({*names, rule.name}))}")
         self.lineage.update(dict.fromkeys(firing.created, (generation + 1, (*names[-15:], rule.name))))
+
+
+def _has_bodies(node: Node) -> bool:
+    return Graph in map(type, node.attrs.values())
 
 
 def _has_value(node: Node) -> bool:

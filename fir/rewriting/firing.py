@@ -1,12 +1,14 @@
 """Tries one rule on one node of a draft, and puts its replacement in."""
 
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, OutPort, RuleError
+from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, OutPort, RuleError, Tensor
+from fir.ir.node import new_port
 from fir.ops import Placed, as_value, place
 from fir.rewriting.match import Match
-from fir.rewriting.matcher import is_used_only_within
+from fir.rewriting.matcher import Goals, Step, is_used_only_within
 from fir.rewriting.objections import Pairs, objection
 from fir.rewriting.passes import Merge, Rule
 from fir.rewriting.patterns import Op, Siblings
@@ -15,6 +17,7 @@ from fir.rewriting.patterns import Op, Siblings
 class Firing(NamedTuple):
     """A replacement that is in the draft, and fit to take over."""
 
+    rule: Rule
     pairs: Pairs
     matched: list[int]
     created: range
@@ -27,24 +30,35 @@ class Workbench:
         self.draft = draft
         # No node ranks below one that it depends on, so few questions about dependence need a search.
         self.rank = {key: position for position, key in enumerate(order)}
-        self._merged: dict[Rule, dict[Hashable, int]] = {}
+        self._merged: dict[Rule, dict[Hashable, int]] = defaultdict(dict)
         self._declined: set[tuple[Rule, OutPort, int]] = set()
 
     def forget(self) -> None:
         """Has groups of siblings that a rule declined be offered to it again."""
         self._declined.clear()
 
-    def propose(self, rule: Rule, key: int, misses: list[tuple[int, str]] | None = None) -> Firing | None:
-        if type(rule) is Merge:
-            return self._twin(rule, key)
-        root, search, _ = rule._compiled
-        m = Match(self.draft, key, misses)
-        goal = self._offer_siblings if type(rule.pattern) is Siblings else self._offer, rule, None
-        count = len(self.draft.nodes[key].facts)
-        if count == 1 or (type(root) is Op and root.index == 0):
-            return search(m, m.port, goal)  # type: ignore[no-any-return]
-        for index in sorted(set(self.draft.consumers[key].values())):
-            m.port = OutPort(key, index)
+    def propose(self, rules: Iterable[Rule], m: Match) -> Firing | None:
+        """The first replacement that one of the rules has for the node of a fresh match."""
+        node, first = self.draft.nodes[m.key], m.port
+        for rule in rules:
+            if type(rule) is Merge:
+                identity = rule.function(node, self.draft)
+                found = None if identity is None else self._twin(rule, m.key, identity)
+            else:
+                root, search, _ = rule._compiled
+                goal = self._offer_siblings if type(rule.pattern) is Siblings else self._offer, rule, None
+                if len(node.facts) == 1 or (type(root) is Op and root.index == 0):
+                    found = search(m, first, goal)
+                else:
+                    found = self._search_each_output(m, search, goal)
+                    m.port = first
+            if found:
+                return found
+        return None
+
+    def _search_each_output(self, m: Match, search: Step, goal: Goals) -> Firing | None:
+        for index in sorted(set(self.draft.consumers[m.key].values())):
+            m.port = OutPort(m.key, index)
             if found := search(m, m.port, goal):
                 return found  # type: ignore[no-any-return]
         return None
@@ -65,15 +79,12 @@ class Workbench:
             draft.prune(key)
         return moved
 
-    def _twin(self, rule: Rule, key: int) -> Firing | None:
+    def _twin(self, rule: Rule, key: int, identity: Hashable) -> Firing | None:
+        seen = self._merged[rule]
+        if (twin := seen.setdefault(identity, key)) == key:
+            return None
         draft = self.draft
         node = draft.nodes[key]
-        if (identity := rule.function(node, draft)) is None:
-            return None
-        seen = self._merged.get(rule) or self._merged.setdefault(rule, {})
-        twin = seen.setdefault(identity, key)
-        if twin == key:
-            return None
         if twin not in draft.nodes or (node.op != CONSTANT and rule.function(draft.nodes[twin], draft) != identity):
             seen[identity] = key
             return None
@@ -81,18 +92,20 @@ class Workbench:
             seen[identity], twin, key = key, key, twin
         if (mark := draft.nodes[key].notes.get(FUSING)) and not mark.fusable:
             draft.annotate(twin, fusing=mark)
-        return Firing([(OutPort(key, i), OutPort(twin, i)) for i in range(len(node.facts))], [key, twin], range(0))
+        return Firing(
+            rule, [(new_port((key, i)), new_port((twin, i))) for i in range(len(node.facts))], [key, twin], range(0)
+        )
 
     def _offer(self, m: Match, rule: Rule, _: None) -> Firing | None:
-        if not self._is_private(m, rule):
+        if rule._compiled.single_use and not self._is_private(m, rule):
             return None
         if (result := self._ask(rule, m)) is None:
             return m.miss("the pattern matches, but the rule's function declines")
         if isinstance(result, list):
             if len(result) > len(m.node.facts):
                 raise RuleError(f"{rule.name} returned {len(result)} values for {m.node.describe()}")
-            return self._placed(m, [(OutPort(m.key, index), new) for index, new in enumerate(result)])
-        return self._placed(m, _pairs(m, result))
+            return self._placed(rule, m, [(OutPort(m.key, index), new) for index, new in enumerate(result)])
+        return self._placed(rule, m, _pairs(m, result))
 
     def _offer_siblings(self, m: Match, rule: Rule, _: None) -> Firing | None:
         assert isinstance(rule.pattern, Siblings)
@@ -113,7 +126,7 @@ class Workbench:
             raise RuleError(f"{rule.name} returned {len(result)} values for {len(m.siblings)} siblings")
         ports = [each.port for each in m.siblings]
         pairs = list(zip(ports, result, strict=True)) if isinstance(result, list) else _pairs(m, result)
-        if firing := self._placed(m, pairs, [key for each in m.siblings for key in each.matched]):
+        if firing := self._placed(rule, m, pairs, [key for each in m.siblings for key in each.matched]):
             self._declined.discard(question)
         return firing
 
@@ -132,11 +145,16 @@ class Workbench:
         except Exception as error:
             raise RuleError(f"the rule {rule.name} failed on {m.node.describe()}: {error!r}") from error
 
-    def _placed(self, m: Match, given: list[tuple[OutPort, Any]], matched: list[int] | None = None) -> Firing | None:
+    def _placed(
+        self, rule: Rule, m: Match, given: list[tuple[OutPort, Any]], matched: list[int] | None = None
+    ) -> Firing | None:
         draft, rank = self.draft, self.rank
         given = [(old, new) for old, new in given if new is not None and draft.is_connected(old)]
         first, spare, untouched = draft.next_key, draft.spare_bytes, len(draft.released)
-        ports = place(draft, [as_value(new) for _, new in given])
+        if len(given) == 1 and isinstance(tensor := given[0][1], Tensor):
+            ports = [draft.literal(tensor)]
+        else:
+            ports = place(draft, [as_value(new) for _, new in given])
         created, matched = range(first, draft.next_key), matched or m.matched or [m.key]
         for key in created:
             rank[key] = max([rank.get(port[0], 0) for port in draft.nodes[key].inputs if port], default=-1)
@@ -148,7 +166,7 @@ class Workbench:
         else:
             reason = objection(draft, pairs, created, matched, spare)
         if reason is None:
-            return Firing(pairs, list(matched), created)
+            return Firing(rule, pairs, list(matched), created)
         draft.erase_unused(reversed(created))
         del draft.released[untouched:]
         return m.miss("the pattern matches, but {}", reason)

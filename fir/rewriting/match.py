@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeVar
 
 from fir.ir import Draft, Fact, Header, Node, OutPort, RuleError
+from fir.ir.node import new_port
 from fir.ops import Placed, Value
 from fir.rewriting.patterns import Capture
 
@@ -18,7 +19,7 @@ class Match:
 
     def __init__(self, view: Draft, key: int, misses: list[tuple[int, str]] | None = None) -> None:
         self.view, self.key = view, key
-        self.port = OutPort(key, 0)
+        self.port = new_port((key, 0))
         self.bound: dict[Any, Any] = {}  # a capture -> its port, ports or attribute; a node pattern -> its port
         self.matched: list[int] = []  # the keys of the nodes that the pattern covers
         self.siblings: list[Match] = []  # for a `siblings` pattern, one match for each

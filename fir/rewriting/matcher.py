@@ -6,6 +6,7 @@ or the rule declines, the search comes back and tries the other order of a commu
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,9 +35,16 @@ def compile_pattern(pattern: Pattern, *, fuses: bool) -> Step:
         inner = compile_pattern(pattern.inner, fuses=fuses)
         return lambda m, port, rest: rest[0](m, rest[1], rest[2]) if port is None else inner(m, port, rest)
     if isinstance(pattern, Either):
-        steps = [compile_pattern(choice, fuses=fuses) for choice in pattern.choices]
-        return lambda m, port, rest: next(filter(None, (step(m, port, rest) for step in steps)), None)
+        return _either_step(pattern, fuses)
     raise RuleError(f"{pattern} can only be the whole pattern of a rule")
+
+
+def root_ops(pattern: Pattern) -> frozenset[str]:
+    """The operators that a pattern can match at its root; empty for any."""
+    if isinstance(pattern, Either):
+        choices = [root_ops(choice) for choice in pattern.choices]
+        return frozenset().union(*choices) if all(choices) else frozenset()
+    return frozenset(pattern.ops if isinstance(pattern, Op) else ())
 
 
 def could_match(pattern: Pattern, kind: Kind, operands: Sequence[Kind] | None = None) -> bool:
@@ -64,6 +72,19 @@ def is_used_only_within(m: Match, key: int) -> bool:
     return len(uses) <= sum(len(m.view.nodes[each].inputs) for each in m.matched) and all(
         use[0] in m.matched for use in uses
     )
+
+
+def _either_step(pattern: Either, fuses: bool) -> Step:
+    choices = [(root_ops(choice), compile_pattern(choice, fuses=fuses)) for choice in pattern.choices]
+
+    def step(m: Match, port: OutPort | None, rest: Goals) -> Any:
+        op = port and m.view.nodes[port[0]].op
+        for ops, choice in choices:
+            if (not ops or op in ops) and (result := choice(m, port, rest)):
+                return result
+        return m.miss("found {} where {} is wanted", port, pattern)
+
+    return step
 
 
 def _commutes(pattern: Op, op: str) -> bool:
@@ -144,6 +165,11 @@ def _node_step(pattern: Op, fuses: bool) -> Step:
     return step
 
 
+@cache
+def _defaults(op: str) -> Attrs:
+    return STANDARD.complete(op, {})
+
+
 def _differing_attribute(pattern: Op, node: Node) -> str | None:
     for name, wanted in pattern.attrs.items():
         if not isinstance(wanted, Capture) and node.attrs.get(name) != (
@@ -151,7 +177,7 @@ def _differing_attribute(pattern: Op, node: Node) -> str | None:
         ):
             return name
     if pattern.more_attrs is None:
-        usual = STANDARD.complete(node.op, {})
+        usual = _defaults(node.op)
         for name, found in node.attrs.items():
             if name not in pattern.attrs and found != usual.get(name):
                 return name

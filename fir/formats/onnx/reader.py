@@ -31,6 +31,7 @@ from fir.ir import (
     Tensor,
     UnsupportedError,
 )
+from fir.ir.node import new_port
 from fir.ops import NEWEST_OPSET, Operators, operators_of
 from fir.ops.protos import Verbatim, dtype_from_number, fact_from_type, plain_attribute
 from fir.ops.spelling import spelling
@@ -215,7 +216,7 @@ class Scope:
         key = draft.add(op, inputs, attrs, len(labels) or 1, proto.name, labels, notes)
         for index, label in enumerate(labels):
             if label:
-                self._define(label, OutPort(key, index))
+                self._define(label, new_port((key, index)))
 
     def _constant(self, attrs: Attrs, labels: tuple[str, ...]) -> tuple[str, OutPort]:
         if len(attrs) != 1 or len(labels) != 1:

@@ -133,6 +133,8 @@ def _fields(read: Read, position: int, end: int) -> Iterator[tuple[int, int, int
 
 
 def _read_varint(data: bytes, cursor: int) -> tuple[int, int]:
+    if cursor < len(data) and data[cursor] < 128:
+        return data[cursor], cursor + 1
     value = shift = 0
     for byte in data[cursor : cursor + 10]:
         value |= (byte & 127) << shift

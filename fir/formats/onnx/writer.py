@@ -30,6 +30,7 @@ from fir.ir import (
     captured_count,
 )
 from fir.ir.facts import meet
+from fir.ir.node import new_port
 from fir.ops import signature
 from fir.ops.protos import fact_from_type, fill_attribute, fill_tensor, fill_type
 from fir.ops.schema import split_name
@@ -168,7 +169,7 @@ class _Writer:
     def _output_names(self, graph: Graph, key: int, node: Node, names: dict[OutPort, str]) -> list[str]:
         outputs = []
         for index in range(len(node.facts)):
-            port = OutPort(key, index)
+            port = new_port((key, index))
             if port not in names:
                 label = node.label(index)
                 omitted = not label and not graph.is_connected(port) and _is_optional(node, index)
