@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fir.ir import DEFAULT, Graph, UsageError, unknown_name
-from fir.verify.pair import Pair
+from fir.verify.pair import CHEAP_GUESS_SECONDS, GUESS_SECONDS, Pair
 from fir.verify.runtime import Data, Feed, RunError, survives_empty
 from fir.verify.sizes import Scheme, Sizes, SizeSpace, shape_of
 from fir.verify.values import FINITE_STYLES, STYLES, Inputs, Style
@@ -39,25 +39,24 @@ class Search:
         self.inputs, self.space = Inputs(pair.before.graph), SizeSpace(pair.before.graph)
         self.least = 0 if survives_empty(pair.before.graph, pair.after.graph) else 1
         self.random = np.random.default_rng(0)
-        self.most_elements = _MOST_ELEMENTS
+        self.most_elements, self.is_cheap = _MOST_ELEMENTS, _is_cheap(pair.before.graph)
         self.refusal: str | None = None  # why the first feed that failed did
 
     def __iter__(self) -> Iterator[Trial]:
         graph, variations = self.run.graph, self.space.variations()
-        cheap = is_cheap(graph)
-        for scheme, style in self._openings(cheap):
+        for scheme, style in self._openings():
             if first := self._try(self.space.sizes(scheme, variations[0]), style):
                 yield first
                 self.most_elements = max(_FEW_ELEMENTS, 2 * self._elements(first.sizes))
-                wanted = (_FEEDS_IF_CHEAP if cheap else _FEEDS) if graph.inputs else 1
+                wanted = (_FEEDS_IF_CHEAP if self.is_cheap else _FEEDS) if graph.inputs else 1
                 tries = (self._vary(scheme, variations, style, turn) for turn in range(1, wanted * _TRIES_PER_FEED))
                 yield from islice(filter(None, tries), wanted - 1)
                 return
 
-    def _openings(self, cheap: bool) -> Iterator[tuple[Scheme, Style]]:
+    def _openings(self) -> Iterator[tuple[Scheme, Style]]:
         schemes = list(islice(self.space.schemes(), _MOST_SCHEMES))
         # Integers that stand for shapes or axes are hit only by luck, and luck takes many draws.
-        more = STYLES[:-1] * max(1, 60 // len(schemes)) if cheap else ()
+        more = STYLES[:-1] * max(1, 60 // len(schemes)) if self.is_cheap else ()
         return ((scheme, style) for style in (*_SEARCH_STYLES, *more) for scheme in schemes)
 
     def _vary(self, scheme: Scheme, variations: list[list[int]], safe: Style, turn: int) -> Trial | None:
@@ -76,7 +75,7 @@ class Search:
         if (feed := self.inputs.feed(sizes, style, self.random, override=override)) is None:
             return None
         try:
-            return Trial(feed, self.run(feed), sizes)
+            return Trial(feed, self.run(feed, CHEAP_GUESS_SECONDS if self.is_cheap else GUESS_SECONDS), sizes)
         except RunError as error:
             self.refusal = self.refusal or str(error)
             return None
@@ -86,7 +85,7 @@ class Search:
         return sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None)
 
 
-def is_cheap(graph: Graph) -> bool:
+def _is_cheap(graph: Graph) -> bool:
     """Whether a run takes about no time."""
     elements = sum(fact.size or 0 for node in graph.nodes.values() for fact in node.facts)
     return sum(graph.op_counts.values()) <= 200 and graph.weight_bytes + elements <= 1 << 20

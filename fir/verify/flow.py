@@ -1,5 +1,7 @@
 """What the numbers in a graph are used for, and where they come from."""
 
+from collections.abc import Collection
+
 from fir.ir import INPUT, Graph, OutPort, bodies_of
 
 READS_ONLY_SIZES = frozenset({"Shape", "Size", "RandomNormalLike", "RandomUniformLike", "EyeLike"})
@@ -20,19 +22,28 @@ _FIRST_SIZE_OPERAND = {
 }  # fmt: skip
 
 
-def steering(graph: Graph) -> set[int]:
-    """The nodes whose numbers decide a size or a trip count. Extreme values there would exhaust memory."""
-    found: set[int] = set()
+def steering(graph: Graph, outputs: Collection[int] = ()) -> set[int]:
+    """The nodes whose numbers decide a size, a trip count or these outputs. Extreme values there may never finish."""
+    found = set(outputs)
     for key, node in reversed(list(graph.ordered.items())):
         ports = node.inputs[_FIRST_SIZE_OPERAND.get(node.op, len(node.inputs)) :]
         if key in found and node.op not in READS_ONLY_SIZES:
             ports = node.inputs
         for body in bodies_of(node.attrs).values():
-            if node.op == "Loop":
-                ports += node.inputs[:1]
-            if not steering(body).isdisjoint(body.inputs):
-                ports = node.inputs
+            inner = _steering_in_loop(body) if node.op == "Loop" else steering(body)
+            pairs = zip(reversed(node.inputs), reversed(body.inputs), strict=False)
+            ports += tuple(port for port, stand_in in pairs if stand_in in inner)
         found.update(port.node for port in ports if port)
+    return found
+
+
+def _steering_in_loop(body: Graph) -> set[int]:
+    """The trip count and the condition steer, and so does whatever a steering state is computed from."""
+    outputs: list[int] = []
+    found = set(body.inputs[:2])
+    states = list(zip(body.inputs[1 : len(body.inputs) - body.header.captured], body.outputs, strict=False))
+    while (wanted := [output for state, output in states if state in found]) != outputs:
+        found |= steering(body, outputs := wanted)
     return found
 
 

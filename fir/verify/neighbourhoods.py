@@ -13,7 +13,7 @@ from fir.ir import CONSTANT, Dim, DType, Fact, Graph, OutPort, dims
 from fir.rewriting import Step
 from fir.verify.cutting import Cone, balanced, cone, extract, record
 from fir.verify.flow import free_values
-from fir.verify.pair import Demand, Mismatch, Pair, Runner
+from fir.verify.pair import CHEAP_GUESS_SECONDS, Demand, Mismatch, Pair, Runner
 from fir.verify.randomness import seeded_alike
 from fir.verify.runtime import CANNOT_RUN, Feed, survives_empty
 from fir.verify.shaking import NEVER_ROUND
@@ -71,7 +71,7 @@ class Neighbourhoods:
                 if 0 in sizes.values() and not survives_empty(*graphs):
                     continue
                 with suppress(*CANNOT_RUN):
-                    if (found := pair.mismatch(feed, pair.before(feed))) is None:
+                    if (found := pair.mismatch(feed, pair.before(feed, CHEAP_GUESS_SECONDS))) is None:
                         ran += 1
                     elif _facts_hold(graphs[0], feed, sizes):
                         return Finding(True, found._replace(tensor=_name(step, found.tensor)))

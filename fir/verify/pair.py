@@ -33,7 +33,8 @@ Demand: TypeAlias = Literal["bits", "values", "finite"]
 _DEEP = 40  # beyond so many operations, one rounding error may show anywhere in a result
 _SHAKES, _DEEP_SHAKES = 24, 6
 _MARGIN = 8  # how many times the scatter that was seen still counts as rounding
-_LOOP_SECONDS = 20.0
+_LOOP_SECONDS = 600.0
+GUESS_SECONDS, CHEAP_GUESS_SECONDS = 30.0, 0.5  # for a Loop, on a feed that was made up
 CLOSE = 1e-3  # relative to an output's peak; a model that makes more than this out of rounding is chaotic
 
 
@@ -75,11 +76,12 @@ class Runner:
         self._session = self._session or Session(self._source)
         return self._session
 
-    def __call__(self, feed: Feed) -> list[Data]:
+    def __call__(self, feed: Feed, seconds: float = _LOOP_SECONDS) -> list[Data]:
+        """A graph with a Loop gets only so many seconds: a made-up feed may never let it end."""
         session = self.load()
         if self.is_random:  # a session's generators go on from where they were
             self._session = None
-        return session.run(feed, seconds=_LOOP_SECONDS if "Loop" in self.graph.op_counts else None)
+        return session.run(feed, seconds=seconds if "Loop" in self.graph.op_counts else None)
 
 
 class Pair:
@@ -129,7 +131,7 @@ class Pair:
         for attempt in range(_DEEP_SHAKES if self.is_deep else _SHAKES):
             with suppress(*CANNOT_RUN):
                 session = Session(shaken(graph, attempt)) if self.before.is_random else self._shaken
-                yield dict(zip(graph.output_names, session.run(feed, seconds=_LOOP_SECONDS * 10), strict=True))
+                yield dict(zip(graph.output_names, session.run(feed, seconds=_LOOP_SECONDS), strict=True))
 
     @cached_property
     def _shaken(self) -> Session:

@@ -4,6 +4,7 @@ import pytest
 
 import fir
 from fir.verify import RunError, compare, cutting
+from fir.verify.flow import steering
 from tests.support import parse
 
 
@@ -157,6 +158,13 @@ def test_a_computed_size_of_zero_that_copies_another_is_outside_the_promise():
 def test_an_operator_that_would_end_the_process_gets_no_empty_feed():
     graph = chain("y = GRU<hidden_size=1>(x, w, w)", "float[1, 3, 1] w = {1, 2, 3}", "(float[T, B, 1] x) => (y)")
     assert all(all(sizes.values()) for sizes in compare(graph, graph).sizes)
+
+
+def test_a_number_that_bounds_a_while_loop_is_known_to_need_moderate_values():
+    graph = parse("""g (int64 limit, float x) => (float y) <bool go = {1}, int64 zero = {0}, int64 one = {1}> {
+        n, y = Loop("", go, zero, x) <body = b (int64 i, bool c, int64 k, float s) => (bool d, int64 next, float t) {
+            next = Add(k, one) d = Less(next, limit) t = Sin(s) }> }""")
+    assert [graph.port(name).node in steering(graph) for name in ("limit", "x")] == [True, False]
 
 
 def test_defaults_are_both_used_and_overridden():
