@@ -69,7 +69,7 @@ def kind_of(fault):
 
 
 def fuzz_peer(name, findings, seed):
-    sandbox = Sandbox(seconds=60)
+    sandbox = Sandbox(seconds=30)
 
     def optimize(model):
         try:

@@ -29,6 +29,7 @@ from fir.rewriting import passes_in
 from fir.testing import Fault, foreign_operators, generator_in, rules_in
 from fir.testing.checks import DEFAULT_FIRINGS, search_rule
 from fir.testing.judge import judge
+from fir.testing.paths import Watched
 from fir.testing.search import Search, applied
 from fir.verify.runtime import RunError
 from property_tests import examples
@@ -40,7 +41,7 @@ class Recorder(Search):
     """Keeps each distinct graph with the real rule's result, unless that is at fault itself."""
 
     def __init__(self, rule, seed):
-        super().__init__(rule, exact=rule.exact, seed=seed, shrink=False)
+        super().__init__(Watched(rule), exact=rule.exact, seed=seed, shrink=False)
         self.rule, self.recorded = rule, {}
 
     def tried(self, drawn):

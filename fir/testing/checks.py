@@ -15,6 +15,7 @@ from fir.rewriting import Merge, Rule, explain
 from fir.rewriting.patterns import Op
 from fir.testing.generators import Generator, matching, whole
 from fir.testing.judge import Fault
+from fir.testing.paths import Watched
 from fir.testing.search import Search, Tally
 from fir.testing.strategies import Examples, drawn_from
 
@@ -61,7 +62,7 @@ def check_rule(
     """
     if not isinstance(rule, Rule):
         raise UsageError(f"{rule!r} is not a rule; check_pass takes any function of a graph")
-    search = Search(rule, exact=rule.exact, seed=seed, shrink=shrink)
+    search = Search(Watched(rule), exact=rule.exact, seed=seed, shrink=shrink)
     if fault := search_rule(search, rule, rule.examples if examples is None else examples, firings):
         raise UnsoundError(rule.name, fault, folder)
     if search.tally.changed * _ENOUGH < firings:

@@ -60,6 +60,9 @@ def _feeds(
     }
     given = {dim: size for axes in shapes.values() for dim, size in axes if not isinstance(dim, int)}
     static = [n for node in graph.ordered.values() for fact in node.facts for n in fact.shape or () if type(n) is int]
+    # ONNX Runtime never returns from a Conv with an empty kernel.
+    convs = (node for node in graph.ordered.values() if node.op.startswith("Conv"))
+    kernels = {graph.nodes[port.node].name for node in convs if (port := node.operand(1))}
     feeds: list[Feed] = []
     for plan, style in plans if given else plans[:5] if shapes else plans[:1]:
         sizes = {**_resized(given, plan, [n for n in static if n < 32], random), **fixed}
@@ -70,7 +73,8 @@ def _feeds(
             for name, axes in shapes.items()
             if feeds or name not in optional
         }
-        feeds.append({**made, **pinned})
+        if not feeds or all(made[name].size for name in kernels & made.keys()):
+            feeds.append({**made, **pinned})
     return feeds
 
 

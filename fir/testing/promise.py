@@ -47,6 +47,8 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
         known = graph.fact(target).contents or [None] * result.ndim
         if copies and any(asked == 0 != stated for asked, stated in zip(operands[1], known, strict=False)):
             return "a computed size of 0 copies another size"
+    if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
+        return "its window is larger than its padded image"
     if node.op == "Where" and any(is_float(each) and np.signbit(each[each == 0]).any() for each in operands):
         return "ONNX Runtime's own Where turns -0.0 into 0.0"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
@@ -54,6 +56,15 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
             return "a number is out of the integer's range"
     return None
+
+
+def _window_exceeds(node: Node, operands: list[Data]) -> bool:
+    sizes = np.array(operands[0].shape[2:])
+    kernel = operands[1].shape[2:] if node.op == "Conv" else node.attrs.get("kernel_shape", (1,) * len(sizes))
+    if node.attrs.get("auto_pad", "").startswith("SAME"):
+        return not sizes.all()
+    padded = sizes + np.reshape(node.attrs.get("pads") or (0, 0), (2, -1)).sum(0)
+    return bool(((np.array(kernel) - 1) * (node.attrs.get("dilations") or 1) >= padded).any())
 
 
 def _all_finite(values: Iterable[Data]) -> bool:

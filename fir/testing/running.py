@@ -10,7 +10,7 @@ from fir.testing.feeds import Feed
 from fir.testing.sandbox import CrashError, Sandbox
 from fir.verify.runtime import Data, RunError, Session, onnxruntime
 
-_SANDBOX = Sandbox(seconds=20)
+_SANDBOX = Sandbox(seconds=2)
 
 
 def run_each(model: Graph | ModelProto, feeds: Sequence[Feed]) -> list[list[Data] | RunError]:

@@ -4,6 +4,7 @@ import atexit
 import faulthandler
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -74,12 +75,22 @@ def serve() -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever the function prints is no answer
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         function, arguments, seconds = pickle.load(sys.stdin.buffer)
-        faulthandler.dump_traceback_later(seconds, exit=True)
+        _die_after(seconds)
         answer: tuple[Any, Exception | None]
         try:
             answer = function(*arguments), None
         except Exception as error:
             answer = None, error if isinstance(error, Error) else RuntimeError(f"{type(error).__name__}: {error}")
-        faulthandler.cancel_dump_traceback_later()
+        _die_after(0)
         answers.write(pickle.dumps(answer))
         answers.flush()
+
+
+def _die_after(seconds: float) -> None:
+    """0 is never. Where the system counts processor time, a busy machine is not taken for an endless loop."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+    elif seconds:
+        faulthandler.dump_traceback_later(10 * seconds, exit=True)
+    else:
+        faulthandler.cancel_dump_traceback_later()

@@ -70,7 +70,7 @@ class Scene(Chooser):
         self.depth = 0  # how many bodies enclose the node being made
         self.mostly_constant = False
         self._dtype, self._sizes = self.pick(_LIKELY_DTYPES), self.pick(_SIZE_PALETTES)
-        self._is_dynamic = self.one_in(2)
+        self._is_dynamic = self.pick((False, False, True, True, True))
         self._inputs: dict[Value, tuple[str, Witness]] = {}
         self._shadow = Graph(Header(STANDARD, Attrs({"": self.opset}))).draft()
         self._ports: dict[Value, OutPort] = {}
@@ -138,7 +138,7 @@ class Scene(Chooser):
 
     def _declared(self, shape: tuple[int, ...]) -> Sequence[int | str | None] | None:
         # A name tells the witness, so sizes that must agree mostly change together from feed to feed.
-        if self.one_in(12):
+        if self.one_in(8):
             return None
         return [self.pick((size, size, f"n{size}", f"n{size}", f"n{size}", f"m{size}", None)) for size in shape]
 

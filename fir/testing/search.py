@@ -34,6 +34,25 @@ class Tally:
         return f"changed {self.changed} of {self.drawn} graphs, and agreed on {self.feeds} feeds"
 
 
+class Guides:
+    """Earlier graphs to vary. Each path through the rule is as likely as any other, and on it each kind of graph."""
+
+    def __init__(self) -> None:
+        self._fired: dict[Hashable, dict[Hashable, list[Decisions]]] = {}
+        self._declined: dict[Hashable, Decisions] = {}  # something to go by until the rule first fires
+
+    def add(self, drawn: Drawn, path: Hashable, *, fired: bool) -> None:
+        if fired:
+            self._fired.setdefault(path, {}).setdefault(_kind(drawn.bare.graph), []).append(drawn.decisions)
+        elif path:
+            self._declined[path] = drawn.decisions
+
+    def pick(self, random: Random) -> Decisions:
+        if not self._fired:
+            return random.choice([{}, *self._declined.values()])
+        return random.choice(random.choice([*random.choice([*self._fired.values()]).values()]))
+
+
 class Search:
     def __init__(
         self,
@@ -50,19 +69,17 @@ class Search:
         self.tally = Tally()
         self.declined: deque[Graph] = deque(maxlen=200)
         self._seen: set[Graph] = set()
-        self._guides: dict[Generator, dict[Hashable, list[Decisions]]] = {}
+        self._guides: dict[Generator, Guides] = {}
 
     def step(self, generator: Generator, *, guided: bool = True) -> Fault | None:
         """Tries one graph: a new one, or a neighbour of one that was changed before."""
-        random, guides = self._random, self._guides.setdefault(generator, {})
-        # Each kind of graph is as likely a guide as any other, however easy it is to come by.
-        guide = random.choice(random.choice(list(guides.values()))) if guides else {}
-        drawn, changed = generator(varying(guide, random, random.choice(_RATES))), self.tally.changed
+        random, guides = self._random, self._guides.setdefault(generator, Guides())
+        drawn, changed = generator(varying(guides.pick(random), random, random.choice(_RATES))), self.tally.changed
         fault = self.tried(drawn)
         if drawn is None:
             return None
-        if guided and self.tally.changed > changed:
-            guides.setdefault(_kind(drawn.bare.graph), []).append(drawn.decisions)
+        if guided:
+            guides.add(drawn, getattr(self._function, "path", None), fired=self.tally.changed > changed)
         if fault is None or not self._shrinks:
             return fault
         known: dict[Hashable, Fault | None] = {(drawn.bare.graph, drawn.seed): fault}

@@ -86,7 +86,9 @@ def clip(s: Site) -> None:
 @recipe("Cast", "CastLike")
 def cast(s: Site) -> None:
     x = s.data(dtypes=DTYPES if s.one_in(2) else (s.pick(DTYPES),) if not s.scene.pool else DTYPES)
-    targets = [each for each in (*[x.dtype, s.scene.dtype(DTYPES)] * 3, *DTYPES) if each in s.want.dtypes]
+    targets = [
+        each for each in (*[x.dtype, s.scene.dtype(DTYPES), *FLOATS, DType.INT32] * 2, *DTYPES) if each in s.want.dtypes
+    ]
     if s.op == "Cast":
         s.attr("to", *map(int, targets))
     else:
