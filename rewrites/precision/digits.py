@@ -7,7 +7,8 @@ from fir.ops import REDUCE_OPS, operators_of
 from rewrites.precision.kinds import carried, is_layer, is_power, kind_of, operand_slots
 
 _POSITIONS, _POLES, _STATE = "sizes, positions and other integers", "divisors and logarithms", "loop state"
-_NORMALIZATION = "normalization"
+NORMALIZATION = "normalization"
+_FIRST_LAYER_NORM = 17  # opset
 
 # For each such operator: its first operand of this kind, and what that operand is.
 _SENSITIVE = {
@@ -32,7 +33,9 @@ def precise_values(graph: Graph, wanted: Mapping[OutPort, str]) -> Needs:
 
     def need(ports: Iterable[OutPort | None], reason: str) -> None:
         for port in filter(None, ports):
-            needs.setdefault(port, reason)
+            # Normalization alone holds a layer in float32, and it alone does not pass on through other nodes.
+            if port not in needs or (reason == NORMALIZATION) == is_layer(graph.node(port), graph):
+                needs[port] = reason
 
     for key, node in reversed(list(graph.operations())):
         kind, reason = kind_of(node.op), reason_for(key, node, needs)
@@ -43,8 +46,8 @@ def precise_values(graph: Graph, wanted: Mapping[OutPort, str]) -> Needs:
                     need([node.inputs[slot]], inner[OutPort(entry)])
         passes_on = kind in _CARRY_DIGITS or operators[node.op].elementwise or operators[node.op].moves
         if is_power(node):
-            need(_centring(graph, node), _NORMALIZATION)
-        elif passes_on and reason not in ("", _NORMALIZATION) and not is_layer(node, graph):
+            need(_centring(graph, node), NORMALIZATION)
+        elif passes_on and reason not in ("", NORMALIZATION) and not is_layer(node, graph):
             need(node.inputs, reason)
         if kind in _SENSITIVE:
             first, why = _SENSITIVE[kind]
@@ -76,7 +79,12 @@ def magnifies(node: Node, view: Graph) -> str:
 
 
 def _centring(graph: Graph, square: Node) -> list[OutPort | None]:
-    """The mean and the difference in `(x - ReduceMean(x)) ** 2`, where nearly equal numbers cancel."""
+    """The mean and the difference in `(x - ReduceMean(x)) ** 2`, where nearly equal numbers cancel.
+
+    Where the opset has LayerNormalization, also `x`: ONNX Runtime would fuse a Cast there in, and fail on the dtypes.
+    """
     difference = square.inputs[0] and graph.node(square.inputs[0])
     mean = difference and difference.op == "Sub" and difference.inputs[1]
-    return [square.inputs[0], mean] if mean and graph.node(mean).op == "ReduceMean" else []
+    if not mean or graph.node(mean).op != "ReduceMean":
+        return []
+    return [square.inputs[0], mean, graph.node(mean).inputs[0] if graph.opset >= _FIRST_LAYER_NORM else None]

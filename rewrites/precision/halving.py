@@ -1,6 +1,6 @@
 """Retyping a graph node by node, with a Cast wherever float16 and float32 meet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from fir.ir import (
     CONSTANT,
     DECLARED,
+    EMPTY,
     INPUT,
     OUTPUT,
     Array,
@@ -20,11 +21,12 @@ from fir.ir import (
     bodies_of,
     captured_count,
 )
+from fir.ir.tensor import CHUNK_BYTES, Recipe
 from fir.ops import operators_of, signature
 from fir.ops.kernels import opset_objection, runtime_objection, typing_of
 from rewrites.casts import holds_all
-from rewrites.precision.digits import Needs, magnifies, precise_in_body, precise_values, reason_for
-from rewrites.precision.kinds import NORMALIZATIONS, READS_SHAPE, is_layer, is_power, kind_of
+from rewrites.precision.digits import NORMALIZATION, Needs, magnifies, precise_in_body, precise_values, reason_for
+from rewrites.precision.kinds import NORMALIZATIONS, READS_SHAPE, ends_normalization, is_layer, is_power, kind_of
 from rewrites.precision.ranges import FITS, Ranges, Spread
 
 HALF, FULL = DType.FLOAT16, DType.FLOAT32
@@ -99,14 +101,16 @@ class _Halving:
             self._retype(key)
 
     def _reason_to_keep(self, key: int, node: Node) -> str:
-        if kind_of(node.op) in NORMALIZATIONS:
-            return "normalization"
+        if kind_of(node.op) in NORMALIZATIONS or ends_normalization(node, self.graph):
+            return NORMALIZATION
         if not self._has_half_form(node):
             return _NO_FORM
         operands = self.ranges.of_operands(self.graph, node, self.spreads)
         rounded = [each for each, dtype in zip(operands, self._operand_types(node), strict=True) if dtype is HALF]
         spread = max([*rounded, self.spreads.get(OutPort(key), FITS)])
-        precise = not is_layer(node, self.graph) and reason_for(key, node, self.needs)
+        precise = reason_for(key, node, self.needs)
+        if precise != NORMALIZATION and is_layer(node, self.graph):
+            precise = ""
         return spread.reason or precise or magnifies(node, self.graph) or ("powers and sums" if is_power(node) else "")
 
     def _operand_types(self, node: Node) -> list[DType]:
@@ -188,7 +192,7 @@ class _Halving:
         if port not in self._copies:
             # A constant that a body captures is copied into it only if it is small.
             if (tensor := fact.value) and dtype is HALF and (tensor.size <= _FEW or draft.node(port).op == CONSTANT):
-                self._copies[port] = draft.add_constant(Tensor.derived(HALF, tensor.shape, _rounded, tensor))
+                self._copies[port] = draft.add_constant(_halved_tensor(tensor))
             else:
                 attrs = self.operators.complete("Cast", {"to": int(dtype)})
                 self._copies[port] = OutPort(draft.insert(Node("Cast", (port,), attrs, (Fact(dtype, fact.shape),))))
@@ -207,6 +211,23 @@ def _half_fact(fact: Fact) -> Fact:
 
 def _half_name(name: str | None) -> str | None:
     return "tensor(float16)" if name == "tensor(float)" else name
+
+
+def _halved_tensor(tensor: Tensor) -> Tensor:
+    if tensor.nbytes > CHUNK_BYTES:
+        return _Streamed(HALF, tensor.shape, _rounded, (tensor,), EMPTY)
+    return Tensor.derived(HALF, tensor.shape, _rounded, tensor)
+
+
+class _Streamed(Recipe):
+    """A large weight that is rounded a chunk at a time as it is saved."""
+
+    __slots__ = ()
+
+    def chunks(self) -> Iterator[bytes]:
+        (source,) = self.operands
+        assert source
+        return (_rounded(np.frombuffer(chunk, np.float32)).tobytes() for chunk in source.chunks())
 
 
 def _rounded(array: Array) -> Array:

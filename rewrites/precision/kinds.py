@@ -29,6 +29,17 @@ def is_layer(node: Node, view: View) -> bool:
     return kind_of(node.op) in LAYERS and not (shape and shape[-1] == 1)
 
 
+def ends_normalization(node: Node, view: View) -> bool:
+    """Whether this is the scale or the bias in `x / Sqrt(v) * scale + bias`.
+
+    ONNX Runtime fuses the whole across a Cast, and then cannot load what it made if the dtypes differ.
+    """
+    sources = [view.node(port) for port in node.inputs if port] if node.op in ("Mul", "Add") else []
+    if node.op == "Add":
+        return any(each.op == "Mul" and ends_normalization(each, view) for each in sources)
+    return any(each.op == "Div" and (by := each.operand(1)) and view.node(by).op == "Sqrt" for each in sources)
+
+
 def operand_slots(node: Node, body: Graph) -> range:
     """For each input of a body, the owner's operand that it starts from. A negative slot stands for none."""
     if node.op in ("If", "Loop", "Scan"):

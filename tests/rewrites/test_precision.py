@@ -53,7 +53,7 @@ def test_weights_are_halved_between_two_casts(opset):
 
 
 def test_a_large_weight_is_rounded_only_when_it_is_saved():
-    half = converted(x @ np.tile(W, 32))
+    half = converted(x @ np.tile(W, 100))
     assert any(isinstance(node.facts[0].value, Recipe) for node in half.ordered.values() if node.facts)
 
 
@@ -73,8 +73,8 @@ def spelled_layer_norm(value):
     ],
 )
 def test_normalization_stays_in_float32_and_the_layers_around_it_do_not(normalized, size):
-    half = converted(op.Relu(normalized(x @ W) @ W), {"x": X * np.float32(size)})
-    assert ops_in(DType.FLOAT16, half) == {"MatMul", "Relu"}
+    half = converted(op.Relu(normalized(x @ W + W[0] * np.float32(size > 0)) @ W), {"x": X * np.float32(size)})
+    assert ops_in(DType.FLOAT16, half) - {"Add"} == {"MatMul", "Relu"}  # the bias may be in either
     assert "MatMul" not in ops_in(DType.FLOAT32, half)
 
 
@@ -162,3 +162,18 @@ def test_what_is_kept_is_reported(caplog):
     with caplog.at_level(logging.INFO):
         rewrites.to_float16(graph)
     assert "for normalization: 1 LayerNormalization" in caplog.text
+
+
+@pytest.mark.parametrize("opset", [11, 17, 18])
+@pytest.mark.parametrize("source", [x, x @ W, x @ W + W[2]])
+@pytest.mark.parametrize(
+    "normalized", [spelled_layer_norm, lambda value: value / op.Sqrt(op.ReduceMean(op.Pow(value, 2.0), [-1]) + 1e-6)]
+)
+def test_the_runtime_can_fuse_a_spelled_out_normalization(normalized, source, opset):
+    converted((normalized(source) * W[0] + W[1]) @ W, opset=opset)
+
+
+@pytest.mark.parametrize("opset", [10, 13])
+@pytest.mark.parametrize("low", [None, -0.5, 0.01])
+def test_the_runtime_can_fuse_a_relu_and_a_clip(low, opset):
+    converted(op.Clip(op.Relu(x @ W), low, 0.1), opset=opset)
