@@ -144,14 +144,14 @@ class _Output:
     def __init__(self, name: str, want: Data, got: Data) -> None:
         self.name, self.want, self.got = name, want, got
         self.scatter: list[Array] = [np.zeros((), np.float32)] * len(_arrays(want))
-        self.may_change_shape = False
+        self.changed_shape = False  # in a shaken run of a deep graph, where a rounded number decides a size
 
     def is_identical(self) -> bool:
         return _is_shaped_like(self.want, self.got) and not any(unequal(a, b).any() for a, b in self._pairs())
 
     def observe(self, shaken: Data, is_deep: bool) -> None:
-        if not _is_shaped_like(self.want, shaken):  # a rounded number decides a size
-            self.may_change_shape |= is_deep and not _is_shaped_like(self.want, self.got)
+        if not _is_shaped_like(self.want, shaken):
+            self.changed_shape |= is_deep
             return
         for index, (a, b) in enumerate(zip(_arrays(self.want), _arrays(shaken), strict=True)):
             moved = _distance(a, b)
@@ -174,16 +174,20 @@ class _Output:
             excused = np.isinf(scatter) | (~np.isfinite(a) & (finite | (~np.isfinite(b) & (np.isnan(a) | np.isnan(b)))))
             return np.asarray(farther_than(a, b, allowed + tiny(a.dtype)) & ~excused)
 
-        return None if self.may_change_shape else difference(self.want, self.got, wrong)
+        return None if self._is_resized() else difference(self.want, self.got, wrong)
 
     def is_chaotic(self) -> bool:
         pairs = zip(_arrays(self.want), self.scatter, strict=True)
-        return _is_shaped_like(self.want, self.got) and any(is_float(a) and peak(s) > CLOSE * peak(a) for a, s in pairs)
+        scatters = any(is_float(a) and peak(scatter) > CLOSE * peak(a) for a, scatter in pairs)
+        return self.changed_shape or (scatters and _is_shaped_like(self.want, self.got))
 
     def gap(self) -> float:
-        if self.may_change_shape:
+        if not _is_shaped_like(self.want, self.got):
             return 1.0
         return max(peak(_distance(a, b)) / (peak(a) or 1.0 if is_float(a) else 1.0) for a, b in self._pairs())
+
+    def _is_resized(self) -> bool:
+        return self.changed_shape and not _is_shaped_like(self.want, self.got)
 
     def _pairs(self) -> Iterator[tuple[Array, Array]]:
         return zip(_arrays(self.want), _arrays(self.got), strict=True)

@@ -73,6 +73,20 @@ def test_a_chaotic_output_still_counts_where_the_pieces_cannot_be_run(monkeypatc
     assert compare(graph, graph.insert(graph.port("y"), "Mul", factor)[0]).mismatch.tensor == "y"
 
 
+def test_a_size_that_hangs_on_rounding_leaves_the_verdict_to_the_pieces():
+    def sized(graph):
+        x = graph.port("x")
+        graph, ratio = graph.add("Div", x, x)  # exactly 1, unless it is shaken
+        graph, whole = graph.add("Floor", ratio)
+        graph, keep = graph.add("Cast", whole, attrs={"to": 9})
+        graph, flat = graph.add_constant([-1])
+        graph, keep = graph.add("Reshape", keep, flat)
+        return graph.insert(graph.port("y"), "Compress", keep)[0]
+
+    before, after = sized(chaotic()), sized(chaotic("ab = Mul(a, b) s0 = Mul(x, ab)"))
+    assert compare(before, after, [{"x": np.linspace(1, 2, 400, dtype=np.float32).reshape(100, 4)}])
+
+
 def normalized(variance, prefix=""):
     text = """_e = Gather(table, ids) _h = MatMul(_e, w) _m = ReduceMean(_h, last) _d = Sub(_h, _m) _q = Mul(_d, _d)
         _v = ReduceMean(_q, last) _safe = Add(_v, eps) _root = Sqrt(VARIANCE) y = Div(_d, _root)"""
