@@ -42,7 +42,7 @@ class Affine(NamedTuple):
     def then(self, outer: "Affine") -> "Affine | None":
         """Both maps in one, unless a term would overflow, vanish, swamp another or grow by broadcasting."""
         terms = [each for each in (self.scale, self.shift, outer.scale, outer.shift) if each is not None]
-        if np.broadcast(*terms).size > max(_SMALL, *(each.size for each in terms)):
+        if np.broadcast(*terms).size > max([_SMALL, *(each.size for each in terms)]):
             return None
         with np.errstate(all="ignore"):
             carried = None if self.shift is None else _times(self.shift, outer.scale)

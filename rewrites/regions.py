@@ -14,7 +14,7 @@ from fir.ops.values import Expression
 from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
 from rewrites.operands import QUANTIZING, may_fuse
 
-_WIDE = 64  # operands or outputs; every Transpose beside a wider node would pay for looking at all of them
+_WIDE = 64  # operands, outputs or uses; every Transpose beside a wider node would pay for looking at them all
 
 
 class Member(NamedTuple):
@@ -57,7 +57,7 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
             break
         if node.port.node in members or not may_restate(node.op) or not may_fuse(node):
             continue
-        if len(node.node.facts) > _WIDE:
+        if max(len(node.node.facts), len(seed.view.consumers[node.port.node])) > _WIDE:
             continue
         if len(inputs := node.node.inputs) > _WIDE and any(port and is_older_twin(port.node) for port in inputs):
             break
@@ -68,7 +68,7 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
             if value.rank == len(perm) and value.tensor is None and value not in opened:
                 opened.add(value)
                 if value.op == "Transpose":
-                    queue += [(each, perm) for each in (value, *_readers(value))]
+                    queue += [(each, perm) for each in (value, *(_readers(value) if value.uses <= _WIDE else ()))]
                 elif (first := value.operand(0)) and first.rank == len(perm):
                     queue.append((first_output(value), perm))
         if not is_identity(change.result):

@@ -75,6 +75,7 @@ def channels_last(x):
         (lambda x: normalized(x * 2) * numbers(4) + 1, "Mul Add"),
         (lambda x: (numbers(1, 4, 1, 1) - normalized(conv(x))) / 3, "Conv"),
         (lambda x: normalized(op.ConvTranspose(x, numbers(4, 2, 2, 2), group=2)), "ConvTranspose"),
+        (lambda x: op.Conv(x, numbers(4, 4, 1, 1)) * 2, "Conv"),
         (lambda x: conv(x) * 32767, "Conv"),
         (lambda x: conv(x) * numbers(2), "Conv Mul"),
         (lambda x: conv(x) * numbers(1, 1, 1, 1, 1), "Conv Mul"),
