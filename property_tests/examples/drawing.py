@@ -1,0 +1,47 @@
+"""What the generators for fusions, conversions and decompositions share."""
+
+from hypothesis import strategies as st
+
+import fir
+from fir.testing import Case, arrays
+
+
+def pick(draw, *choices):
+    return draw(st.sampled_from(choices))
+
+
+def rarely(draw):
+    return draw(st.integers(0, 11)) == 7
+
+
+def data(draw, *last, name="x", dtype="float32"):
+    """A parameter with a batch axis before these sizes."""
+    return fir.parameter(name, dtype, [pick(draw, 2, "n", 1, 3), *last])
+
+
+def sizes(draw, count, least=1):
+    return [draw(st.integers(least, 5)) for _ in range(count)]
+
+
+def weights(draw, *shape, dtype="float32"):
+    return fir.constant(draw(arrays(dtype, shape, edges=False)))
+
+
+def times(draw, a, b):
+    return a * b if draw(st.booleans()) else b * a
+
+
+def scaled(draw, value, factor):
+    """A product with a number, spelled either way. Now and then the number is a little off."""
+    factor *= 1.01 if rarely(draw) else 1
+    return value / (1 / factor) if draw(st.booleans()) else times(draw, value, factor)
+
+
+def named(*values):
+    return {f"y{index}": value for index, value in enumerate(values)}
+
+
+def moved(inputs, outputs, opset, to=24):
+    """A graph that is read at one opset and rewritten at another, as in a conversion."""
+    graph = fir.build(inputs, outputs, opset=opset)
+    return Case(graph.with_header(opsets=graph.header.opsets.set(**{"": to})), reference=graph)
