@@ -10,6 +10,9 @@ from fir.ops.schema import allowed_types, signature, type_name
 Types = tuple[str | None, ...]
 Typing = tuple[str, Types, Types]
 
+_NEWEST_RUN = 28  # the last opset that the runtime loads
+_OPEN_ENDED = 99  # a kernel with this last version serves its first version alone
+
 
 def typing_of(node: Node, view: View) -> Typing:
     """A node's operator with the types of its operands and outputs."""
@@ -33,10 +36,14 @@ def opset_objection(op: str, operands: Types, outputs: Types, opset: int) -> str
 @cache
 def runtime_objection(op: str, operands: Types, outputs: Types, opset: int) -> str | None:
     """Why ONNX Runtime would not run these types on a CPU, if it would not."""
-    found = None if "::" in op else signature(op, opset)
+    found = None if "::" in op else signature(op, min(opset, _NEWEST_RUN)) or signature(op, opset)
     if found is None:
         return None
-    kernels = [types for first, last, types in _kernels().get(found.schema.name, ()) if first <= found.version <= last]
+    kernels = [
+        types
+        for first, last, types in _kernels().get(found.schema.name, ())
+        if first == found.version or first < found.version <= last < _OPEN_ENDED
+    ]
     if not kernels:  # the runtime expands an operator that is defined by a function
         expanded = found.schema.has_function or found.schema.has_context_dependent_function  # type: ignore[attr-defined]
         floats = all(name in (None, "tensor(float)", "tensor(float16)") for name in operands)

@@ -245,4 +245,6 @@ def _is_optional(node: Node, index: int) -> bool:
     if found is None:
         return index < len(node.labels)
     # A runtime tells these operators' mode from which outputs are present.
+    if node.op == "Attention" and node.operand(4):
+        return index > 2
     return index in found.optional_outputs and (index < len(node.labels) or node.op != "BatchNormalization")
