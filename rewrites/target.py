@@ -21,6 +21,7 @@ from fir.rewriting import Match, Pass, Pipeline, Replacement, Rule, passes_in, r
 from rewrites import cleanup, folding
 from rewrites.fusions import attention
 
+_ROOMY_OPSET = 21  # it spells all that conversions and decompositions give, and ONNX Runtime runs all of that
 _ROUNDS = 3  # optimizing a decomposition can make constant the operand that kept another node from being converted
 
 
@@ -112,9 +113,9 @@ def _check(target: Target, graph: Graph) -> Graph:
 
 
 def _converted(graph: Graph, rules: Sequence[Rule], target: Target) -> Graph:
-    """A decomposition may need another in its turn, so the rules run under a header that allows every operator."""
+    """A decomposition may need another in its turn, so the rules run under a header that allows them all."""
     opsets = graph.header.opsets
-    free = graph.with_header(opsets=opsets.set(**{"": NEWEST_OPSET}), banned=frozenset())
+    free = graph.with_header(opsets=opsets.set(**{"": _ROOMY_OPSET}), banned=frozenset())
     done = rewrite(free, [_for_misfits(each, target) for each in rules])
     return done.with_header(opsets=opsets.set(**{"": target.opset}), banned=target.banned)
 
@@ -162,6 +163,8 @@ def _misfit(node: Node, view: View, target: Target) -> str | None:
     except UnsupportedError as error:
         return str(error).rpartition(f"at opset {target.opset}: ")[2]
     typing = typing_of(node, view)
+    if name == "Bernoulli":  # the runtime expands it into this
+        typing = "RandomUniformLike", typing[1], ()
     # What was wrong with the model's types before is not the target's fault.
     had_it = signature(node.op, target.source_opset) is not None
     for objection in (opset_objection, runtime_objection):

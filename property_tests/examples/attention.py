@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import dims, op
-from property_tests.examples.drawing import pick, rarely, scaled, sizes
+from property_tests.examples.drawing import moved, pick, rarely, scaled, sizes
 
 LOWEST = float(np.finfo("float32").min)
 
@@ -61,4 +61,4 @@ def fuse_attention(draw):
         scores = _masked(draw, scores, q, inputs)
     shares = op.Softmax(scores, axis=2 if rarely(draw) else -1)
     shares = op.Where(op.IsNaN(shares), 0, shares) if rarely(draw) else shares
-    return fir.build(inputs, pick(draw, shares @ v, op.Einsum(shares, v, equation="bhij,bhjd->bihd")), opset=23)
+    return moved(inputs, pick(draw, shares @ v, op.Einsum(shares, v, equation="bhij,bhjd->bihd")), 21, to=23)

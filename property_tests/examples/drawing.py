@@ -3,7 +3,9 @@
 from hypothesis import strategies as st
 
 import fir
+import rewrites
 from fir.testing import Case, arrays
+from rewrites.decompositions.definitions import expand_standard_function
 
 
 def pick(draw, *choices):
@@ -41,7 +43,17 @@ def named(*values):
     return {f"y{index}": value for index, value in enumerate(values)}
 
 
-def moved(inputs, outputs, opset, to=24):
+def moved(inputs, outputs, opset, to=21):
     """A graph that is read at one opset and rewritten at another, as in a conversion."""
     graph = fir.build(inputs, outputs, opset=opset)
     return Case(graph.with_header(opsets=graph.header.opsets.set(**{"": to})), reference=graph)
+
+
+def from_parts(graph):
+    """A graph with fused operators, to be judged by its parts, which show how far rounding can move its results."""
+    return Case(graph, reference=rewrites.convert_opset(graph, 21))
+
+
+def by_definition(graph):
+    """A graph with one fused operator, to be judged by the function that defines it in ONNX."""
+    return Case(graph, reference=rewrites.convert_opset(expand_standard_function(graph), 21))

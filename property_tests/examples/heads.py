@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import named, pick, rarely, sizes
+from property_tests.examples.drawing import from_parts, named, pick, rarely, sizes
 
 
 def _parameters(**shapes):
@@ -17,7 +17,7 @@ def share_heads_in_attention(draw):
     inputs = q, k, v = _parameters(q=[batch, shared * copies, 2, width], k=shape, v=shape)
     counts, repeat = [copies if each == axis else 1 for each in range(5)], pick(draw, op.Expand, op.Tile)
     k, v = (op.Reshape(repeat(op.Unsqueeze(each, [axis]), counts), [0, -1, length, width]) for each in (k, v))
-    return fir.build(inputs, op.Attention(q, k, v), opset=23)
+    return from_parts(fir.build(inputs, op.Attention(q, k, v), opset=23))
 
 
 @st.composite
@@ -27,7 +27,7 @@ def cache_into_attention(draw):
     inputs = q, k, v, past_k, past_v = _parameters(q=new, k=new, v=new, past_k=past, past_v=past)
     k, v = op.Concat(past_k, k, axis=2), op.Concat(*[past_v, v][:: -1 if rarely(draw) else 1], axis=-2)
     result = op.Attention(q, k, v, is_causal=rarely(draw))
-    return fir.build(inputs, named(result, k, v) if draw(st.booleans()) else result, opset=23)
+    return from_parts(fir.build(inputs, named(result, k, v) if draw(st.booleans()) else result, opset=23))
 
 
 @st.composite
@@ -45,4 +45,6 @@ def heads_into_attention(draw):
             for each in op.Split(x, axis=2, outputs=3).outputs
         ],
     )
-    return fir.build([x], op.Transpose(op.Attention(*parts, is_causal=draw(st.booleans())), order), opset=23)
+    return from_parts(
+        fir.build([x], op.Transpose(op.Attention(*parts, is_causal=draw(st.booleans())), order), opset=23)
+    )

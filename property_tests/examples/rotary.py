@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import data, pick, rarely, sizes, times, weights
+from property_tests.examples.drawing import data, from_parts, pick, rarely, sizes, times, weights
 
 
 def _halves(draw, x, first, second):
@@ -25,14 +25,14 @@ def fuse_rotary_embedding(draw):
     x, a, b, angles = _operands(draw)
     twice = op.Concat(angles, -angles if rarely(draw) else angles, axis=-1)
     turned = times(draw, x, op.Cos(twice)) + times(draw, op.Concat(-b, a, axis=-1), op.Sin(twice))
-    return fir.build([x, angles], turned, opset=23)
+    return from_parts(fir.build([x, angles], turned, opset=23))
 
 
 @st.composite
 def fuse_rotary_halves(draw):
     x, a, b, angles = _operands(draw)
     cos, sin = op.Cos(angles), op.Sin(angles)
-    return fir.build([x, angles], op.Concat(a * cos - b * sin, a * sin + b * cos, axis=3), opset=23)
+    return from_parts(fir.build([x, angles], op.Concat(a * cos - b * sin, a * sin + b * cos, axis=3), opset=23))
 
 
 @st.composite
@@ -42,7 +42,7 @@ def fuse_partial_rotary_embedding(draw):
     turned, passed = _halves(draw, x, 2 * half, 2 * rest)
     tables = (weights(draw, batch, length, half) for _ in range(2))
     turned = op.RotaryEmbedding(turned, *tables, interleaved=draw(st.booleans()))
-    return fir.build([x], op.Concat(turned, -passed if rarely(draw) else passed, axis=-1), opset=23)
+    return from_parts(fir.build([x], op.Concat(turned, -passed if rarely(draw) else passed, axis=-1), opset=23))
 
 
 @st.composite
@@ -51,4 +51,4 @@ def heads_into_rotary_embedding(draw):
     x = fir.parameter("x", "float32", [batch, length, heads, 2 * half])
     tables = (weights(draw, batch, length, half) for _ in range(2))
     turned = op.RotaryEmbedding(op.Transpose(x, (0, 2, 1, 3)), *tables, interleaved=draw(st.booleans()))
-    return fir.build([x], turned, opset=23)
+    return from_parts(fir.build([x], turned, opset=23))

@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import named, pick, sizes, weights
+from property_tests.examples.drawing import by_definition, named, pick, sizes, weights
 
 
 def _heads(name, flat, batch, heads, length, width):
@@ -15,12 +15,12 @@ def decompose_attention(draw):
     heads, flat, past = shared * pick(draw, 1, 2), draw(st.booleans()), pick(draw, 0, 2)
     inputs = [_heads("q", flat, batch, heads, rows, width)]
     inputs += [_heads(name, flat, batch, shared, columns, width) for name in "kv"]
-    mask = pick(draw, None, *(fir.parameter("mask", dtype, [rows, past + columns]) for dtype in ("bool", "float32")))
+    mask = pick(draw, None, weights(draw, rows, past + columns), weights(draw, rows, past + columns, dtype="bool"))
     cache = [weights(draw, batch, shared, past, width) for _ in range(2) if past]
     attrs = {"is_causal": draw(st.booleans()), "softcap": pick(draw, 0.0, 2.0), "scale": pick(draw, None, 0.25)}
     attrs |= {"q_num_heads": heads, "kv_num_heads": shared} if flat else {}
     result = op.Attention(*inputs, mask, *cache, attrs, outputs=3 if past else 1)
-    return fir.build([*inputs, *filter(None, [mask])], named(*result.outputs), opset=23)
+    return by_definition(fir.build(inputs, named(*result.outputs), opset=23))
 
 
 @st.composite
@@ -33,4 +33,6 @@ def decompose_rotary_embedding(draw):
     else:
         tables = [weights(draw, 9, half), weights(draw, 9, half), [[*range(2, 2 + length)]] * batch]
     attrs = {"interleaved": draw(st.booleans()), "rotary_embedding_dim": 2 * half if rest else 0}
-    return fir.build([x], op.RotaryEmbedding(x, *tables, attrs, num_heads=heads if flat else None), opset=23)
+    return by_definition(
+        fir.build([x], op.RotaryEmbedding(x, *tables, attrs, num_heads=heads if flat else None), opset=23)
+    )

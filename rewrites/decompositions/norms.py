@@ -35,8 +35,9 @@ def decompose_instance_normalization(m: Match) -> Value | None:
     """InstanceNormalization standardizes each channel of each sample, then scales and shifts it."""
     if (rank := m[x].rank) is None:
         return None
-    normal = _standardized(m[x], range(2, rank), m[epsilon])[0]
-    return normal * along_channels(m[scale], rank) + along_channels(m[bias], rank)
+    _, centre, deviation = _standardized(m[x], range(2, rank), m[epsilon])
+    gain = op.Reciprocal(deviation) * along_channels(widened(m[scale]), rank)
+    return cast(widened(m[x]) * gain + (along_channels(widened(m[bias]), rank) - centre * gain), m[x].dtype)
 
 
 @rule(P.GroupNormalization(x, scale, bias, ..., num_groups=groups, epsilon=epsilon), exact=False)
@@ -66,7 +67,7 @@ def decompose_lp_normalization(m: Match) -> Value:
     """LpNormalization is x / norm, and 0 where the norm is 0."""
     wide = widened(m[x])
     norm = (op.ReduceL1 if m[order] == 1 else op.ReduceL2)(wide, [m[axis]])
-    return cast(wide / op.Where(op.Greater(norm, 0), norm, 1), m[x].dtype)
+    return cast(op.Where(op.Equal(norm, 0), 0, wide / norm), m[x].dtype)
 
 
 @rule(P("Softmax", "LogSoftmax")(x, axis=axis), exact=False)

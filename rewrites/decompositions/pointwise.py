@@ -104,8 +104,8 @@ def decompose_weak_comparison(m: Match) -> Value:
 
 @rule(P.Pow(x, exponent), exact=False)
 def decompose_power(m: Match) -> Value | None:
-    """x ** n is a product for n from 2 to 4."""
-    if m[exponent] not in (2, 3, 4) or m[x].rank is None or m[x].rank != m.root.rank:
+    """Of floats, x ** n is a product for n from 2 to 4."""
+    if m[exponent] not in (2, 3, 4) or not m[x].dtype.is_float or m[x].rank is None or m[x].rank != m.root.rank:
         return None
     square = m[x] * m[x]
     return {2: square, 3: square * m[x], 4: square * square}[int(m[exponent])]

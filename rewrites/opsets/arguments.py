@@ -105,7 +105,7 @@ def gemm_with_bias(m: Match) -> Value | None:
     return op.Gemm(m[x], m[y], Tensor.of([-0.0], m[x].dtype), m[attrs].set(beta=1.0)) if m[x].dtype else None
 
 
-@rule(P.Pow(x, y))
+@rule(P.Pow(x, y), exact=False)
 def power_of_one_dtype(m: Match) -> Value | None:
     """Before opset 12, an exponent has the dtype of its base."""
     exponent, dtype = m[y].tensor, m[x].dtype

@@ -205,3 +205,22 @@ def test_the_command(tmp_path, capsys):
     assert "'LayerNormalization'" in capsys.readouterr().err
     assert main(["optimize", source, "-o", result, "--opset", "5"]) == 2
     assert "from 7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("node", "mean", "deviation"),
+    [
+        ("RandomNormalLike<mean=1.0, scale=2.0, seed=3.0>(x)", 1, 2),
+        ("RandomUniform<shape=[20000], low=-1.0, high=3.0, seed=3.0>()", 1, 4 / 12**0.5),
+        ("Bernoulli<seed=3.0>(x)", 0.2, 0.4),
+    ],
+)
+def test_random_numbers_keep_their_distribution_where_the_runtime_lacks_the_operator(node, mean, deviation):
+    graph = rewrites.optimize(parse(f"g (float[N] x) => (float[?] y) {{ y = {node} }}"), opset=23)
+    (drawn,) = run(graph, {"x": np.full(20000, 0.2, "float32")})
+    assert (drawn.mean(), drawn.std()) == pytest.approx((mean, deviation), abs=0.02 * deviation)
+
+
+def test_an_operator_that_the_runtime_lacks_at_the_target_is_listed():
+    with pytest.raises(fir.UnsupportedError, match="ONNX Runtime has no RoiAlign"):
+        rewrites.convert_opset(parse(image("y = RoiAlign(x, r, b)", ROIS)), 23)

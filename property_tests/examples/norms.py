@@ -1,0 +1,13 @@
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from property_tests.examples.drawing import sizes, weights
+
+
+@st.composite
+def decompose_group_normalization(draw):
+    groups, width, length = sizes(draw, 3, least=2)
+    x = fir.parameter("x", "float32", [2, groups * width, length])
+    scale, bias = (weights(draw, groups * width) for _ in range(2))
+    return fir.build([x], op.GroupNormalization(x, scale, bias, num_groups=groups), opset=21)
