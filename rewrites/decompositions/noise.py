@@ -15,7 +15,7 @@ from rewrites.spelled import cast
 x, attrs = value("x"), others("attrs")
 
 
-@rule(P("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike", "Bernoulli")(optional(x), attrs))
+@rule(P("RandomUniformLike", "RandomUniform", "RandomNormalLike", "RandomNormal", "Bernoulli")(optional(x), attrs))
 def _draw_by_dropout(m: Match) -> Value | None:
     """A uniform number is a binary fraction of random bits, and a normal one is made of two, as by Box and Muller."""
     given, dtype = m[attrs], m.root.dtype

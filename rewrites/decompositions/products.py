@@ -3,6 +3,7 @@
 import string
 from functools import reduce
 
+from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, optional, rule, value
 from rewrites.spelled import size_of
@@ -33,9 +34,7 @@ def decompose_einsum(m: Match) -> Value | None:
     (term, *rest), wanted = parsed
     for position, other in enumerate(rest, 1):
         later = wanted + "".join(letters for _, letters in rest[position:])
-        if (product := _contracted(_summed(term, later + other[1]), _summed(other, later + term[1]), later)) is None:
-            return None
-        term = product
+        term = _contracted(_summed(term, later + other[1]), _summed(other, later + term[1]), later)
     return _arranged(_summed(term, wanted), wanted)
 
 
@@ -72,15 +71,13 @@ def _arranged(term: Term, wanted: str) -> Value:
     return op.Unsqueeze(data, new) if new else data
 
 
-def _contracted(left: Term, right: Term, kept: str) -> Term | None:
+def _contracted(left: Term, right: Term, kept: str) -> Term:
     both = "".join(dict.fromkeys(left[1] + right[1]))
     inner = "".join(letter for letter in both if letter not in kept)
     if not inner:
         return _arranged(left, both) * _arranged(right, both), both
     for letter in inner:  # Einsum broadcasts a size of 1 here, and MatMul does not
-        sizes = [(data.shape or ())[letters.index(letter)] for data, letters in (left, right)]
-        if sizes.count(1) == 1:
-            return None
+        left, right = _stretched(left, right, letter), _stretched(right, left, letter)
     # One axis of each operand's own goes into the matrices, and MatMul broadcasts all the others.
     row, column = (
         "".join(letter for letter in ours if letter not in theirs)[-1:] or filler
@@ -98,6 +95,16 @@ def _contracted(left: Term, right: Term, kept: str) -> Term | None:
     product, letters = first @ second, batch + row + column
     fillers = [axis for axis, letter in enumerate(letters) if letter in "<>"]
     return op.Squeeze(product, fillers) if fillers else product, letters.replace("<", "").replace(">", "")
+
+
+def _stretched(term: Term, other: Term, letter: str) -> Term:
+    """The term, expanded along one axis to the size that the other has there, if its own may be 1."""
+    (data, letters), theirs = term, other[1].index(letter)
+    axis = letters.index(letter)
+    size, wanted = (data.shape or ())[axis], (other[0].shape or ())[theirs]
+    if wanted in (1, size) or dims.equal(size, 1) is False:
+        return term
+    return op.Expand(data, op.Concat(size_of(other[0], theirs), [1] * (len(letters) - axis - 1), axis=0)), letters
 
 
 def _from_first(batch: str, letters: str) -> str:

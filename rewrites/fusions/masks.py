@@ -16,6 +16,7 @@ from rewrites.fusions.reading import number, operands
 
 _ABSORBING = -1e30  # adding a score to this changes nothing
 _DOMINANT = -1e9  # scores near this would be all rounding error, so a weight beside it is 0
+_ROOT_OF_LARGEST = 1e19  # a mask of smaller constants does not reach the lowest float32
 _MOST_NODES, _MOST_ELEMENTS = 64, 1 << 22  # how much of a mask's computation is looked at
 
 
@@ -48,11 +49,15 @@ def as_attention_mask(
     if shape[2] == shape[3] and is_causal(bias, shape[2], _DOMINANT if dtype is DType.FLOAT32 else -math.inf):
         return Mask(is_causal=True)
     extremes = _extremes(bias)
-    if _reaches_lowest(extremes, bias.dtype):
+    if dtype is DType.FLOAT16:
+        # A float16 mask would blur the scores without absorbing them. Shifting a row keeps its Softmax.
+        largest = op.ReduceMax(bias, [-1]) if bias.rank else bias
+        bias -= op.Max(largest, float(np.finfo(np.float16).min)) if zeroes_nan else largest
+    elif extremes.largest >= _ROOT_OF_LARGEST:
         bias = _above_lowest(bias)
     if bias.shape is None or bias.shape[-2:] != shape[2:]:
         bias = op.Expand(bias, op.Concat(*sizes[1:], axis=0))
-    if extremes.infinite and not zeroes_nan:
+    if extremes.infinite and not zeroes_nan and dtype is DType.FLOAT32:
         largest = op.ReduceMax(bias, [-1])
         bias += largest - largest  # NaN in a row of minus infinities, and otherwise 0
     return Mask(bias)
@@ -131,10 +136,6 @@ def _extremes(bias: Value) -> _Extremes:
 
 _ANYTHING = frozenset({INPUT, "Log", "If", "Loop", "Scan"})
 _ACTIVATIONS = frozenset({"MatMul", "Gemm", "Einsum", "Conv", "Sigmoid", "Tanh"})  # what they give is no mask constant
-
-
-def _reaches_lowest(extremes: _Extremes, dtype: DType) -> bool:
-    return extremes.largest >= math.sqrt(np.finfo(dtype.numpy).max)
 
 
 def _is_lowest(fill: float, dtype: DType) -> bool:

@@ -73,7 +73,7 @@ def _normalization(name: str, m: Match) -> Value | None:
     rank = len(data.shape)
     last = list(range(rank - count, rank))
     for each in (m[axes], m[mean_axes]) if m.get(mean_axes) is not None else (m[axes],):
-        if not count or sorted(axis % rank for axis in each) != last:
+        if not 0 < count <= rank or sorted(axis % rank for axis in each) != last:
             return None
     sizes = [size for size in data.shape[-count:] if isinstance(size, int) and size]
     if len(sizes) < count or m.root.shape != data.shape:

@@ -7,7 +7,7 @@ from fir.ops import REDUCE_OPS, Value, op
 from fir.rewriting import Match, P, attribute, ints, many, optional, others, rule, value
 
 x, y, shape, pads, fill, roi, scales, sizes = map(value, ("x", "y", "shape", "pads", "fill", "roi", "scales", "sizes"))
-start, end, axis, keepdims = map(attribute, ("start", "end", "axis", "keepdims"))
+start, end, axis = map(attribute, ("start", "end", "axis"))
 axes, dilations, operands, attrs = ints("axes"), ints("dilations"), many("operands"), others("attrs")
 
 _NO_FLOATS = np.zeros(0, np.float32)
@@ -90,6 +90,8 @@ def reduce_without_noop(m: Match) -> Value | None:
     """`noop_with_empty_axes` means nothing beside some axes; without any, each element is reduced on its own."""
     if m.get(axes):
         return op(m.node.op)(m[x], m[axes], m[attrs])
+    if m.node.op in ("ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin"):
+        return m[x]
     return op(m.node.op)(op.Unsqueeze(m[x], [0]), [0], keepdims=0)
 
 
@@ -112,14 +114,6 @@ def power_of_one_dtype(m: Match) -> Value | None:
     if exponent is None or not dtype.is_float or exponent.dtype == dtype:
         return None
     return op.Pow(m[x], cast) if ((cast := Tensor.of(exponent, dtype)).array == exponent.array).all() else None
-
-
-@rule(P("ArgMax", "ArgMin")(x, axis=axis, keepdims=keepdims, select_last_index=1))
-def last_index_by_reversing(m: Match) -> Value:
-    """The last index of an extreme is the first one counted from the other end."""
-    backward = op.Slice(m[x], [-1], [np.iinfo(np.int64).min], [m[axis]], [-1])
-    last = op.Gather(op.Shape(m[x]), m[axis]) - 1
-    return last - op(m.node.op)(backward, axis=m[axis], keepdims=m[keepdims])
 
 
 @rule(P("Softmax", "LogSoftmax", "Hardmax")(x, axis=axis))

@@ -76,7 +76,9 @@ def attention_feed():
 @pytest.mark.parametrize("fill", [LOWEST, np.float32(-math.inf), np.float32(-1e9)])
 @pytest.mark.parametrize("added", [False, True])
 def test_a_fully_masked_row_keeps_its_values(fill, added):
-    before = attention(lambda s, hidden: s + op.Where(hidden, fill, np.float32(0)) if added else op.Where(hidden, fill, s))
+    before = attention(
+        lambda s, hidden: s + op.Where(hidden, fill, np.float32(0)) if added else op.Where(hidden, fill, s)
+    )
     after = rewrites.optimize(before, opset=23)
     assert "Softmax" not in after.op_counts
     assert_same_outputs(before, after, attention_feed(), **ROUNDING)
@@ -144,7 +146,11 @@ def test_a_decoder_layer(dtype, tolerance, batch, length, past):
     assert (after.op_counts["Attention"], after.op_counts["RotaryEmbedding"]) == (1, 2)
     assert not {"Transpose", "Softmax", "Split"} & after.op_counts.keys()
     assert {after.node(port).op for port in after.results} == {"Attention"}
-    shapes = {"x": (batch, length, 8), "angles": (length, 2), **dict.fromkeys(("past_k", "past_v"), (batch, 2, past, 4))}
+    shapes = {
+        "x": (batch, length, 8),
+        "angles": (length, 2),
+        **dict.fromkeys(("past_k", "past_v"), (batch, 2, past, 4)),
+    }
     feed = {name: floats(*shape).astype(dtype) for name, shape in shapes.items()}
     feed["padding"] = np.arange(length + past) >= np.array([[length + past - 1], [0]][:batch])
     assert_same_outputs(before, after, feed, atol=tolerance)

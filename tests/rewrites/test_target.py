@@ -67,7 +67,6 @@ CONVERSIONS = [
     (18, 13, "g (float[N] x) => (float[?] a, float[?] b) { a, b = Split<num_outputs=2>(x) }"),
     (18, 11, image("y = Trilu<upper=0>(x, k)", "int64 k = {1}")),
     (16, 9, image("z = Neg(x) y = GreaterOrEqual(x, z)", outputs="bool[?,?,?,?] y")),
-    (13, 11, image("y = ArgMax<axis=2, select_last_index=1>(x)", outputs="int64[?,?,?,?] y")),
     (15, 11, image("y = Pow(x, n)", "int64 n = {5}")),
     (14, 13, "g (int32[N] x) => (int32[N] y) { y = Relu(x) }"),
     (13, 9, "g (float[N,2] x, float[2,2] w) => (float[N,2] y) { y = Gemm(x, w) }"),
