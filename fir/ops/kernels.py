@@ -47,7 +47,9 @@ def runtime_objection(op: str, operands: Types, outputs: Types, opset: int) -> s
     if not kernels:  # the runtime expands an operator that is defined by a function
         expanded = found.schema.has_function or found.schema.has_context_dependent_function  # type: ignore[attr-defined]
         floats = all(name in (None, "tensor(float)", "tensor(float16)") for name in operands)
-        return None if expanded and (floats or op == "CastLike") else f"ONNX Runtime has no {op} for {operands[0]}"
+        if not expanded:
+            return f"ONNX Runtime has no {op} at opset {opset}"
+        return None if floats or op == "CastLike" else f"ONNX Runtime has no {op} for {operands[0]}"
     bound = [(p, name.removeprefix("tensor(").removesuffix(")")) for p, name in _bound(op, operands, outputs, opset)]
     # It runs float16 as float32 where it must.
     for attempt in (bound, [(parameter, "float" if name == "float16" else name) for parameter, name in bound]):

@@ -9,6 +9,8 @@ from rewrites.spelled import reshaped_like, size_of
 x, scales, scale, bias, mean, variance = map(value, ("x", "scales", "scale", "bias", "mean", "variance"))
 axis, mode, epsilon, groups = map(attribute, ("axis", "mode", "epsilon", "groups"))
 operands, attrs = many("operands"), others("attrs")
+_old_resize = value("old_resize").such_that(lambda result: result.op in ("Upsample", "Resize-10"))
+_old_dropout = value("old_dropout").such_that(lambda result: result.op in ("Dropout-7", "Dropout-10"))
 
 OLD_SOFTMAXES = [f"{name}-{version}" for name in ("Softmax", "LogSoftmax", "Hardmax") for version in (1, 11)]
 GRID_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
@@ -23,7 +25,7 @@ def upgrade_softmax(m: Match) -> Value:
     return reshaped_like(function(op.Flatten(m[x], axis=m[axis]), axis=-1), m[x])
 
 
-@rule(P("Upsample", "Resize-10")(x, scales, mode=mode))
+@rule(P()(x, scales, mode=mode).named(_old_resize))
 def upgrade_resize(m: Match) -> Value:
     """Upsample and the first Resize are asymmetric; `nearest` rounds down where it enlarges and up where it shrinks."""
 
@@ -69,7 +71,7 @@ def upgrade_grid_sample(m: Match) -> Value:
     return op.GridSample(*m[operands], m[attrs], mode=GRID_MODES.get(m[mode], m[mode]))
 
 
-@rule(P("Dropout-7", "Dropout-10")(x, ...).output(None))
+@rule(P()(x, ...).named(_old_dropout).output(None))
 def upgrade_dropout(m: Match) -> list[Value]:
     """Before opset 12, Dropout copies its operand, and ONNX Runtime fills the mask with zeros."""
     zero = Tensor.of([0], m[x].dtype if m.node.op == "Dropout-7" else bool)
