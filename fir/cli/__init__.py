@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +11,8 @@ from typing import NoReturn
 COMMANDS = {
     "optimize": "optimize a model and save it as ONNX",
     "verify": "tell whether two models compute the same",
+    "show": "print a model's interface, operators and sizes, or its nodes",
+    "diff": "print what differs between two models",
     "passes": "list the passes and rules in the order in which they run",
     "check": "test every rule of a module on generated graphs",
 }
@@ -44,9 +45,6 @@ def run() -> NoReturn:
     # Graphs have no reference cycles, so collecting would only walk them again and again.
     gc.disable()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
-    logging.basicConfig(format="fir: %(message)s")
-    for package in ("fir", "rewrites"):
-        logging.getLogger(package).setLevel(logging.INFO)
     try:
         status = main()
         sys.stdout.flush()

@@ -3,7 +3,9 @@
 import sys
 from argparse import ArgumentParser, Namespace
 
+from fir.cli.progress import working
 from fir.ir import Graph, printable, to_text
+from fir.ir.places import find_node
 from fir.rewriting import Pipeline, Step, Trace
 
 _LONGEST_SHOWN = 12  # operations
@@ -46,7 +48,8 @@ def passed(args: Namespace, pipeline: Pipeline, before: Graph, after: Graph, tra
 def _verified(args: Namespace, before: Graph, after: Graph, steps: list[Step]) -> bool:
     from fir.verify import audit
 
-    result = audit(before, after, steps)
+    with working("verifying"):
+        result = audit(before, after, steps)
     if (mismatch := result.mismatch) is None:
         _say(f"verified: {result}")
         return True
@@ -60,7 +63,7 @@ def _verified(args: Namespace, before: Graph, after: Graph, steps: list[Step]) -
 
 
 def _answer(pipeline: Pipeline, rule: str, name: str, before: Graph, after: Graph, steps: list[Step]) -> str:
-    from fir.verify.why import find_node, why_not
+    from fir.verify.why import why_not
 
     touched = [step for step in steps if _touches(step, name)]
     if any(step.name == rule for step in touched):

@@ -1,10 +1,14 @@
-"""`fir optimize`."""
+"""`fir optimize`. Each group of options, with its logic, has a module of its own."""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import fir
-from fir.cli import checking, interface, precision, preprocessing, selection, target
+from fir.cli import checking, interface, precision, preprocessing, report, selection, summary, target
+from fir.cli.progress import working
+from fir.cli.terminal import add_json_flag
+from fir.formats.views.overview import totals
+from fir.rewriting.trace import all_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -17,27 +21,45 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="OUT", help="where to save the result; may be IN"
     )
-    selection.configure(parser)
-    target.configure(parser)
-    interface.configure(parser)
-    preprocessing.configure(parser)
-    precision.configure(parser)
-    checking.configure(parser)
+    for options in (selection, target, interface, preprocessing, precision, checking):
+        options.configure(parser)
     group = parser.add_argument_group("output")
     group.add_argument("--external-data", action="store_true", default=None, help="write the weights to OUT.data")
+    report.configure(group)
+    add_json_flag(group)
 
 
 def run(args: Namespace) -> int:
-    pipeline = selection.pipeline(args)
-    before = fir.load(args.input, merge_constants=not (args.inputs or args.outputs))
-    pipeline = target.extend(pipeline, before, args)
-    start = preprocessing.apply(args, interface.apply(args, before, preprocessing.input_types(args, before)))
-    after = pipeline(start, trace := checking.trace(args, pipeline))
-    if not checking.passed(args, pipeline, start, after, trace):
-        return 1
-    interface.hint(after)
-    if (final := precision.apply(args, after)) is None:
-        return 1
-    fir.save(final, args.output, external_data=args.external_data)
-    print(sum(before.op_counts.values()), "->", sum(final.op_counts.values()), "nodes")
-    return 0
+    with summary.collecting() as notices:
+        pipeline = selection.pipeline(args)
+        with working("loading"):
+            loaded = fir.load(args.input, merge_constants=not (args.inputs or args.outputs))
+            before = summary.Side(totals(loaded), args.input.stat().st_size)
+        pipeline = target.extend(pipeline, loaded, args)
+        trace = checking.trace(args, pipeline)
+        trace = report.trace(args) or trace
+
+        with working("optimizing") as progress:
+            fitted = interface.apply(args, loaded, preprocessing.input_types(args, loaded))
+            fitted = preprocessing.apply(args, fitted)
+            optimized = pipeline(fitted, all_of(trace, progress))
+            interface.hint(optimized)
+        approved = (
+            precision.apply(args, optimized) if checking.passed(args, pipeline, fitted, optimized, trace) else None
+        )
+        result = approved or optimized
+
+        origins = {}
+        if args.report or args.origin:  # also after a failed check, which is when they help most
+            whole = report.whole_run(trace, loaded, fitted, optimized, result)
+            origins = report.origins(args, whole, result)
+            if args.report:
+                failure = [] if approved else [f"verification failed, so {args.output} was not written"]
+                report.write(args, loaded, result, whole, pipeline, [*failure, *notices])
+        if approved:
+            with working("saving"):
+                fir.save(result, args.output, external_data=args.external_data)
+
+    after = summary.Side(totals(result), args.output.stat().st_size if approved else None)
+    summary.show(args, before, after, notices, origins)
+    return 0 if approved else 1

@@ -258,6 +258,11 @@ class Graph(View, Frozen):
 
         return to_text(self)
 
+    def _repr_html_(self) -> str:
+        from fir.ir.notebook import to_html
+
+        return to_html(self)
+
 
 class _Plain(View):
     """A graph's nodes in a plain dict, which is several times quicker to walk than a table."""

@@ -22,10 +22,12 @@ from fir.rewriting.patterns import (
     weight,
 )  # fmt: skip
 from fir.rewriting.pipeline import Pipeline
+from fir.rewriting.provenance import Origin, Provenance
 from fir.rewriting.trace import Observer, Step, Trace
 
 __all__ = [
-    "Capture", "Match", "Merge", "Observer", "P", "Pass", "Pattern", "Pipeline", "Replacement", "Rule", "Step", "Trace",
+    "Capture", "Match", "Merge", "Observer", "Origin", "P", "Pass", "Pattern", "Pipeline", "Provenance", "Replacement",
+    "Rule", "Step", "Trace",
     "attribute", "constant", "either", "explain", "graph_pass", "ints", "many", "merge", "once", "optional", "others",
     "passes_in", "rewrite", "rounded", "rule", "scalar", "siblings", "value", "weight",
 ]  # fmt: skip

@@ -57,3 +57,31 @@ class Trace(Observer):
 
     def stepped(self, step: Step) -> None:
         self.steps.append(step)
+
+
+def all_of(*observers: Observer | None) -> Observer | None:
+    """One observer that tells all of these; None if there are none."""
+    given = [each for each in observers if each]
+    return _Chorus(given) if len(given) > 1 else next(iter(given), None)
+
+
+class _Chorus(Observer):
+    def __init__(self, observers: list[Observer]) -> None:
+        self.observers, self.wants_steps = observers, any(each.wants_steps for each in observers)
+
+    def started(self, names: tuple[str, ...], graph: Graph) -> None:
+        for each in self.observers:
+            each.started(names, graph)
+
+    def progressed(self, visited: int, waiting: int) -> None:
+        for each in self.observers:
+            each.progressed(visited, waiting)
+
+    def spent(self, name: str, seconds: float, fired: bool) -> None:
+        for each in self.observers:
+            each.spent(name, seconds, fired)
+
+    def stepped(self, step: Step) -> None:
+        for each in self.observers:
+            if each.wants_steps:
+                each.stepped(step)

@@ -1,0 +1,33 @@
+"""What the subcommands print with. Nothing from a model reaches the terminal unescaped."""
+
+import json
+from argparse import ArgumentParser, _ArgumentGroup
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from fir.ir import printable
+
+
+def add_json_flag(parser: ArgumentParser | _ArgumentGroup) -> None:
+    parser.add_argument("--json", action="store_true", help="print the same facts as JSON, and nothing else")
+
+
+def print_json(facts: object) -> None:
+    print(json.dumps(facts, indent=2))
+
+
+def say(lines: Iterable[str], file: TextIO | None = None) -> None:
+    for line in lines:
+        print(printable(line).rstrip(), file=file)
+
+
+def table(rows: Sequence[Sequence[object]], headers: Sequence[str] = (), numbers: int = 0) -> list[str]:
+    """The lines of a table whose last `numbers` columns are set to the right."""
+    from tabulate import tabulate
+
+    if not rows:
+        return []
+    cells = [[f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in row] for row in rows]
+    sides = ["left"] * (len(rows[0]) - numbers) + ["right"] * numbers
+    style = "simple" if headers else "plain"
+    return tabulate(cells, headers, style, colalign=sides, disable_numparse=True).split("\n")

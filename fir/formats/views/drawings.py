@@ -1,0 +1,72 @@
+"""The two sides of a rewrite as small graphs, in the compact form that the report's script lays out."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any
+
+from fir.formats.views.overview import name_of
+from fir.ir import CONSTANT, INPUT, Graph, Node, OutPort, bodies_of, printable
+from fir.ir.text import attributes, literal, short_constant
+from fir.rewriting import Step
+from fir.rewriting.provenance import change_of
+
+MOST_NODES, _MOST_OPERANDS, _LONGEST_TEXT = 48, 8, 300
+
+
+class Role(IntEnum):
+    CONTEXT = 0  # only read by the rewrite
+    KEPT = 1
+    CHANGED = 2
+
+
+class Drawings:
+    """Texts and nodes repeat from rewrite to rewrite, so each is stored once and given by its number."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, int] = {"": 0}
+        self.nodes: dict[tuple[int, ...], int] = {}
+
+    def text(self, text: str) -> int:
+        return self.texts.setdefault(printable(text[:_LONGEST_TEXT]), len(self.texts))
+
+    def node(self, node: Node, details: str = "") -> int:
+        """Operator, name, names of the outputs, types, and details."""
+        types = ", ".join(map(str, node.facts[:_MOST_OPERANDS]))
+        parts = "input" if node.op == INPUT else node.op, name_of(node), " ".join(node.labels), types, details
+        return self.nodes.setdefault(tuple(map(self.text, parts)), len(self.nodes))
+
+    def rewrite(self, step: Step) -> list[Any]:
+        old, new = change_of(step)
+        rival = (step.after, step.before) if step.replaced else (None, None)
+        return [self._side(step.before, old, rival[0]), self._side(step.after, new, rival[1])]
+
+    def _side(self, graph: Graph, keys: Sequence[int], other: Graph | None) -> list[Any]:
+        """The boxes, each [node, role, *positions of its operands], and the nodes that there is no room for."""
+        operations = [key for key in keys if graph.nodes[key].op != CONSTANT] or keys
+        drawn = dict.fromkeys(operations[-MOST_NODES:])
+        inside, positions, boxes = set(keys), dict[int, int](), list[list[int]]()
+
+        def add(key: int, operands: Sequence[OutPort] = ()) -> int:
+            node = graph.nodes[key]
+            role = Role.CHANGED if other is None or key not in other.nodes else Role.KEPT
+            sources = [positions[port.node] if port.node in positions else add(port.node) for port in operands]
+            boxes.append([self.node(node, _details(graph, node)), role if key in inside else Role.CONTEXT, *sources])
+            positions[key] = len(boxes) - 1
+            return positions[key]
+
+        for key in drawn:
+            operands = [p for p in graph.nodes[key].inputs if p and short_constant(graph.nodes[p.node]) is None]
+            # What a surviving node reads is beside the point, unless the rewrite goes on above it.
+            survives = other is not None and key in other.nodes
+            add(key, [port for port in operands if port.node in drawn or not survives][:_MOST_OPERANDS])
+        return [boxes, [self.node(graph.nodes[key]) for key in operations if key not in positions]]
+
+
+def _details(graph: Graph, node: Node) -> str:
+    """The short constants among the operands, in their places, and the attributes."""
+    if (value := short_constant(node)) is not None:
+        return literal(value)
+    values = [short_constant(graph.nodes[port.node]) if port else None for port in node.inputs[:_MOST_OPERANDS]]
+    operands = ["·" if value is None else literal(value) for value in values] if any(values) else []
+    bodies = [f"{name}: {sum(body.op_counts.values())} nodes" for name, body in sorted(bodies_of(node.attrs).items())]
+    return ", ".join([*operands, *attributes(graph, node), *bodies])
