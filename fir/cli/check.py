@@ -42,7 +42,7 @@ def run(args: Namespace) -> int:
     generators = plugins.load(source) if source else None
     passed = failed = skipped = 0
     for rule in (rule for rule in rules if not args.only or rule.name in args.only):
-        examples = generators and generator_in(generators, rule)
+        examples = generator_in(generators, rule) if generators else None
         if foreign_operators(rule) and examples is None and rule.examples is None:
             skipped += 1
             continue

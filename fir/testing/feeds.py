@@ -58,7 +58,7 @@ def _feeds(
     shapes = {
         name: _axes(name, fact, witnesses.get(name), random) for name, fact in facts.items() if name not in pinned
     }
-    given = {dim: size for axes in shapes.values() for dim, size in axes if not isinstance(dim, int)}
+    given: dict[Dim, int] = {dim: size for axes in shapes.values() for dim, size in axes if not isinstance(dim, int)}
     static = [n for node in graph.ordered.values() for fact in node.facts for n in fact.shape or () if type(n) is int]
     # ONNX Runtime never returns from a Conv with an empty kernel.
     convs = (node for node in graph.ordered.values() if node.op.startswith("Conv"))

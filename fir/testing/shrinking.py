@@ -52,9 +52,11 @@ def _cuts(graph: Graph, feed: Feed) -> Iterator[Case]:
 
 def _bypassed(graph: Graph, feed: Feed, port: OutPort, data: Data) -> Iterator[tuple[Graph, Feed]]:
     """The graph with an input, or a constant, in the place of a computed value."""
-    tensor, draft, name = Tensor.of(data), graph.draft(), f"cut{graph.counters.next_key}"
-    source = draft.add_input(name, Fact(tensor.dtype, tensor.shape))
-    yield draft.commit().move(port, source), {**feed, name: data}
+    tensor, name = Tensor.of(data), f"cut{graph.counters.next_key}"
+    vague = graph.fact(port).map_sizes(lambda size: size if isinstance(size, int) else None)
+    for fact in dict.fromkeys((Fact(tensor.dtype, tensor.shape), vague)):
+        source = (draft := graph.draft()).add_input(name, fact)
+        yield draft.commit().move(port, source), {**feed, name: data}
     yield graph.set_value(port, data), feed
 
 

@@ -30,7 +30,9 @@ def test_a_sound_rule_passes():
 
 
 def test_a_fault_is_shrunk_shown_and_saved(tmp_path):
-    plus_zero = rule(P.Add(x, 0.0), name="plus_zero")(lambda m: m[x] if m[x].shape == m.root.shape else None)
+    plus_zero = rule(P.Add(x, 0.0), name="plus_zero")(
+        lambda m: m[x] if m[x].shape and m[x].shape == m.root.shape else None
+    )
     error = fault_of(plus_zero, tmp_path)
     assert error.fault.case.graph.op_counts == {"Add": 1}
     assert all(text in str(error) for text in ("plus_zero", "0.0 became -0.0", "before:", "after:", "feed:"))
@@ -44,11 +46,11 @@ def test_a_fault_is_shrunk_shown_and_saved(tmp_path):
         (P.Mul(x, k), lambda m: m[x] if np.isclose(m[k], 1) and m[x].shape == m.root.shape else None, "values"),
         (P.Not(P.Less(x, y)), lambda m: op.GreaterOrEqual(m[x], m[y]), "values"),
         (P.Expand(x, a), lambda m: m[x], "values"),
-        (P.Relu(x), lambda m: op.Gather(m[x], [0, 1]) if m[x].rank else None, "fails to run"),
+        (P.Neg(x), lambda m: 0 - m[x] if m[x].dtype.is_float else None, "values"),
         (P.Relu(x), lambda m: m[x].shape[0] and None, "raises"),
         (siblings(P.Softmax(x, ...), sharing=x), lambda m: [m.siblings[0].root] * len(m.siblings), "values"),
     ],
-    ids=["almost 1", "NaN", "a size of 1", "a short axis", "an unknown rank", "siblings"],
+    ids=["almost 1", "NaN", "a size of 1", "-0", "an unknown rank", "siblings"],
 )
 def test_it_finds_the_edge(pattern, function, kind, tmp_path):
     error = fault_of(rule(pattern)(function), tmp_path, shrink=False)

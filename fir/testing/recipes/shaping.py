@@ -175,10 +175,11 @@ def gather(s: Site) -> None:
 
 
 def _indices(s: Site, size: int, shape: Sequence[int], *, distinct: bool = False) -> Array:
-    if not size and math.prod(shape):
+    count: int = math.prod(shape)
+    if count and not size:
         raise UnfitError
     first, step = s.pick((0, 0, 1, 2, size - 1)), s.pick((1, -1) if distinct else (1, 1, 1, -1, 2, 0))
-    indices = (first + step * np.arange(math.prod(shape))).reshape(shape) % max(size, 1)
+    indices = (first + step * np.arange(count)).reshape(shape) % max(size, 1)
     return indices - size if s.scene.opset >= 11 and s.one_in(4) else indices
 
 
