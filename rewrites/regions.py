@@ -9,11 +9,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from fir.ir import Array, Attrs, OutPort, Tensor
-from fir.ops import Operand, Placed, Value, as_value, op
+from fir.ops import STANDARD, Operand, Placed, Value, as_value, op
 from fir.ops.values import Expression
 from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
 from rewrites.operands import QUANTIZING, may_fuse
+from rewrites.runtime_patterns import is_in_layer_norm
 
+_FEW = 3
 _WIDE = 64  # operands, outputs or uses; every Transpose beside a wider node would pay for looking at them all
 
 
@@ -40,19 +42,21 @@ class Need(NamedTuple):
 
 
 def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> list[Member]:
-    """The nodes that can change layout along with `starts`, nearest first.
+    """The nodes that can change layout along with `starts`, nearest first; none if the seed has nothing to cancel with.
 
     The search ends early at an older Transpose that does the same as the seed: that one searches the whole region.
     """
     members: dict[int, Member] = {}
     queue = deque((node, perm) for node in starts)
-    opened, nodes = {seed}, seed.view.nodes
+    opened, nodes, cancels = {seed}, seed.view.nodes, False
 
     def is_older_twin(key: int) -> bool:
-        return key < seed.port.node and nodes[key].op == "Transpose" and nodes[key].attrs == seed.attrs
+        twin = key < seed.port.node and nodes[key].op == "Transpose" and nodes[key].attrs == seed.attrs
+        return twin and may_sink(Placed(seed.view, OutPort(key)))
 
     while queue:
         node, perm = queue.popleft()
+        cancels = cancels or (node.op == "Transpose" and node != seed)
         if is_older_twin(node.port.node):
             break
         if node.port.node in members or not may_restate(node.op) or not may_fuse(node):
@@ -69,15 +73,29 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
                 opened.add(value)
                 if value.op == "Transpose":
                     queue += [(each, perm) for each in (value, *(_readers(value) if value.uses <= _WIDE else ()))]
-                elif (first := value.operand(0)) and first.rank == len(perm):
+                elif (first := value.operand(0)) and first.rank == len(perm) and not _is_shared_mask(value, node):
                     queue.append((first_output(value), perm))
-        if not is_identity(change.result):
-            queue += [(each, change.result) for value in node.outputs for each in _readers(value)]
-    return list(members.values())
+        if is_identity(change.result):
+            cancels = True
+        else:
+            readers = ((value, each) for value in node.outputs for each in _readers(value))
+            queue += [(each, change.result) for value, each in readers if not _is_shared_mask(value, each)]
+    return list(members.values()) if cancels else []
+
+
+def may_sink(transpose: Placed) -> bool:
+    """Whether all that read a Transpose might do without it."""
+    nodes, uses = transpose.view.nodes, transpose.view.consumers[transpose.port.node]
+    return all(may_restate(nodes[key].op) for key, _ in uses) and not any(map(is_in_layer_norm, transpose.consumers))
 
 
 def first_output(value: Placed) -> Placed:
     return Placed(value.view, OutPort(value.port.node))
+
+
+def _is_shared_mask(value: Placed, reader: Placed) -> bool:
+    """A small operand that many nodes broadcast would join them all into one region, which is slow to judge."""
+    return value.uses > _FEW and STANDARD[reader.op].elementwise and value.shape != reader.shape
 
 
 def _readers(value: Placed) -> list[Placed]:

@@ -15,8 +15,7 @@ def is_in_layer_norm(step: Value) -> bool:
     """Whether this is the mean, the epsilon, the scale or the bias of a layer norm or an RMS norm."""
     if step.op == "ReduceMean":
         return _is_last_axis_mean(step) and any(each.op in ("Sub", "Add") for each in step.consumers)
-    varying = _varying(step)
-    if step.op not in ("Mul", "Add") or len(varying) != 1:
+    if step.op not in ("Mul", "Add") or len(varying := _varying(step)) != 1:
         return False
     (source,) = varying
     if step.op == "Mul":

@@ -46,11 +46,12 @@ def _move_neighbours(transpose: Placed, *, exact: bool) -> dict[Value, Operand] 
     perm, source = perm_of(transpose), transpose.operand(0)
     if perm is None or source is None:
         return None
-    for starts, wanted in ((transpose.consumers, inverse(perm)), ((regions.first_output(source),), perm)):
-        if any(may_restate(each.op) for each in starts):
-            members = regions.grow(transpose, starts, wanted, exact=exact)
-            if (exact or not all(member.change.exact for member in members)) and (move := regions.best_move(members)):
-                return move
+    directions = [(transpose.consumers, inverse(perm))] if regions.may_sink(transpose) else []
+    directions += [((regions.first_output(source),), perm)] if may_restate(source.op) else []
+    for starts, wanted in directions:
+        members = regions.grow(transpose, starts, wanted, exact=exact)
+        if (exact or not all(member.change.exact for member in members)) and (move := regions.best_move(members)):
+            return move
     return None
 
 
