@@ -6,11 +6,12 @@ from itertools import pairwise
 
 from fir.ir import dims
 from fir.ops import Value, op
-from fir.rewriting import Match, P, once, rule, siblings, value
+from fir.rewriting import Match, P, rule, siblings, value
 from rewrites.cuts import END, Cut, cut_of, cuts_of, only_cut, sliced
 
 x, inner = value("x"), value("inner")
 _SHORT_AXIS, _MOST_COPIED = 64, 4
+_MOST_USERS = 16
 
 
 @rule(P.Slice(x, ...))
@@ -36,18 +37,25 @@ def erase_useless_slices(m: Match) -> Value | None:
     return m[x] if cuts is not None and all(cut.keeps_all for cut in cuts) else None
 
 
-@rule(P.Slice(once(P.Slice(x, ...).named(inner)), ...))
-def merge_slices(m: Match) -> Value | None:
-    """x[a][b] is one Slice of x."""
-    first, second = cuts_of(m[inner]), cuts_of(m.root)
-    if first is None or second is None or m[x].rank is None:
+@rule(P.Slice(P.Slice(x, ...).named(inner), ...))
+def merge_slices(m: Match) -> Mapping[Value, Value | None] | None:
+    """x[a][b] is one Slice of x, if x[a] can then go."""
+    users = m[inner].consumers if m[inner].uses <= _MOST_USERS else ()
+    if not all(user.op == "Slice" and user.operand(0) == m[inner] for user in users):
+        return None
+    merged = {user: _sliced_twice(m[x], cuts_of(m[inner]), cuts_of(user)) for user in users}
+    return merged if merged and all(merged.values()) else None
+
+
+def _sliced_twice(data: Value, first: list[Cut] | None, second: list[Cut] | None) -> Value | None:
+    if first is None or second is None or data.rank is None:
         return None
     merged = {cut.axis: cut for cut in first}
     for cut in second:
         if (both := _composed(merged[cut.axis], cut) if cut.axis in merged else cut) is None:
             return None
         merged[cut.axis] = both
-    return sliced(m[x], merged.values()) if all(cut.is_constant for cut in merged.values()) else None
+    return sliced(data, merged.values()) if all(cut.is_constant for cut in merged.values()) else None
 
 
 def _composed(first: Cut, second: Cut) -> Cut | None:

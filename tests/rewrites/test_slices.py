@@ -90,3 +90,12 @@ def test_uneven_slices_out_of_order_and_with_gaps_become_a_split():
 @pytest.mark.parametrize("graph", [siblings(9, (0, 5), (4, 9)), siblings(1000, (0, 1), (1, 2))])
 def test_slices_that_overlap_or_take_little_of_a_long_axis_stay(graph):
     assert slices.group_slices(graph) is graph
+
+
+@pytest.mark.parametrize("other", ["Slice(a, i1, i3, i1)", "Neg(a)"])
+def test_a_shared_slice_merges_only_if_all_that_read_it_are_slices(other):
+    graph = parse(f"""g (float[4, 4] x) => (y, z) <int64[1] i0 = {{0}}, int64[1] i1 = {{1}}, int64[1] i3 = {{3}}> {{
+        a = Slice(x, i0, i3, i0)  y = Slice(a, i0, i1, i1)  z = {other} }}""")
+    better = slices.merge_slices(graph)
+    assert (better is graph) == other.startswith("Neg")
+    assert better.op_counts["Slice"] == 2
