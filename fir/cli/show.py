@@ -11,8 +11,9 @@ from typing import Any
 import fir
 from fir.cli.progress import working
 from fir.cli.terminal import add_json_flag, print_json, say, table
+from fir.formats.tensorflow import is_tensorflow
 from fir.formats.views.overview import in_units, operations, overview
-from fir.ir import UsageError
+from fir.ir import Error, Graph, UsageError
 from fir.ir.places import around, locate
 
 _LONGEST_VALUE = 100  # characters of metadata
@@ -34,6 +35,7 @@ def run(args: Namespace) -> int:
         raise UsageError("--depth cannot be negative")
     with working("loading"):
         graph = fir.load(args.model, merge_constants=args.node is None)
+        graph = _with_types(graph) if is_tensorflow(graph) else graph
     facts = {"path": str(args.model), "file_bytes": args.model.stat().st_size, **overview(graph)}
     place = None if args.node is None else locate(graph, args.node)
     part, keys = (place.graph, around(place, args.depth)) if place else (graph, None)
@@ -46,6 +48,24 @@ def run(args: Namespace) -> int:
         width = get_terminal_size().columns if place or sys.stdout.isatty() else None
         print(f"\n{fir.to_text(part, only=keys, width=width)}")
     return 0
+
+
+def _with_types(graph: Graph) -> Graph:
+    """TensorFlow's operators have no inference of their own, so each tensor gets the type of its ONNX namesake."""
+    from rewrites import PIPELINE
+
+    try:
+        lowered = PIPELINE.only("tensorflow", "remove_dead_code")(graph)
+    except Error as error:
+        cause = str(error).partition("\n")[0].rstrip(":")
+        say([f"note: types are not inferred, as the graph cannot be converted: {cause}"], sys.stderr)
+        return graph
+    types = {name: part.fact(port).type for part in lowered.walk() for name, port in part.names.items()}
+    draft = graph.draft()
+    for key, node in graph.operations():
+        facts = tuple(types.get(node.label(index), fact) for index, fact in enumerate(node.facts))
+        draft.put(key, node._replace(facts=facts))
+    return draft.snapshot()
 
 
 def _overview(facts: dict[str, Any]) -> Iterator[str]:

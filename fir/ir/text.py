@@ -59,9 +59,8 @@ class Writer:
         shown = {key: node for key, node in graph.operations() if only is None or key in only}
         given = map(OutPort, graph.inputs) if only is None else self._read_by(shown)
         opening, parameters = f"graph {_quoted(graph.header.name)}(", [self._defined(port, types) for port in given]
-        yield from _fitted(
-            f"{opening}{', '.join(parameters)}):", [opening, *(f"    {p}," for p in parameters), "):"], width
-        )
+        broken = [opening, *(f"    {each}," for each in parameters), "):"]
+        yield from _fitted(f"{opening}{', '.join(parameters)}):", broken, width)
         for key, node in shown.items():
             results, call = self._equation(key, types)
             yield from _fitted(f"  {results} = {call}", [f"  {results}", f"      = {call}"], width)

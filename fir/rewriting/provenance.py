@@ -78,8 +78,7 @@ class Provenance:
 
     def _of_pass(self, number: int, step: Step) -> dict[tuple[Path, int], _Made]:
         before, after = dict(scopes(step.before)), dict(scopes(step.after))
-        gone = {path: _changed(graph, after.get(path)) for path, graph in before.items()}
-        came = {path: _changed(graph, before.get(path)) for path, graph in after.items()}
+        gone, came = changed_nodes(before, after), changed_nodes(after, before)
         labels = {label for path in came for key in came[path] for label in after[path].nodes[key].labels if label}
         # Each node that went passes its past to the heir of its name, or else to the first of its consumers to go.
         estates: dict[str, list[_Made | Node]] = {}
@@ -110,10 +109,8 @@ class Provenance:
 
 
 def change_of(step: Step) -> Change:
-    """For a rule, this takes time that depends on the rewrite and not on the graph."""
+    """What the firing of a rule did, in time that depends on the rewrite and not on the graph."""
     before, after = step.before, step.after
-    if not step.replaced:
-        return Change(_changed(before, after), _changed(after, before))
     old = {*step.matched, *(port.node for port, _ in step.replaced)}
     stack = list(old)
     while stack:  # what only the match needed went with it
@@ -125,8 +122,12 @@ def change_of(step: Step) -> Change:
     return Change(before.upstream(sorted(old), old), after.upstream(sorted(new), new))
 
 
+def changed_nodes(version: dict[Path, Graph], other: dict[Path, Graph]) -> dict[Path, list[int]]:
+    """For each of the `scopes` of a graph, the nodes that another version lacks, or has in another form."""
+    return {path: _changed(graph, other.get(path)) for path, graph in version.items()}
+
+
 def _changed(graph: Graph, other: Graph | None) -> list[int]:
-    """The nodes that the other version lacks, or has with other attributes or another dtype."""
     if graph is other:
         return []
     twins = other.ordered if other else {}

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
 
 from fir.formats.views.overview import name_of
 from fir.ir import CONSTANT, INPUT, Graph, Node, OutPort, bodies_of, printable
+from fir.ir.places import scopes
 from fir.ir.text import attributes, literal, short_constant
 from fir.rewriting import Step
-from fir.rewriting.provenance import change_of
+from fir.rewriting.provenance import change_of, changed_nodes
 
-MOST_NODES, _MOST_OPERANDS, _LONGEST_TEXT = 48, 8, 300
+_MOST_OPERANDS, _LONGEST_TEXT = 8, 1000  # in the text of a box
+_WIDEST = 16  # edges into a box
 
 
 class Role(IntEnum):
@@ -35,16 +36,22 @@ class Drawings:
         parts = "input" if node.op == INPUT else node.op, name_of(node), " ".join(node.labels), types, details
         return self.nodes.setdefault(tuple(map(self.text, parts)), len(self.nodes))
 
-    def rewrite(self, step: Step) -> list[Any]:
-        old, new = change_of(step)
-        rival = (step.after, step.before) if step.replaced else (None, None)
-        return [self._side(step.before, old, rival[0]), self._side(step.after, new, rival[1])]
+    def rewrite(self, step: Step) -> list[list[list[int]]]:
+        """The boxes before, and those after."""
+        if step.replaced:
+            old, new = change_of(step)
+            return [self._boxes([], step.before, old, step.after), self._boxes([], step.after, new, step.before)]
+        before, after = dict(scopes(step.before)), dict(scopes(step.after))
+        sides: list[list[list[int]]] = [[], []]
+        for boxes, version, other in zip(sides, (before, after), (after, before), strict=True):
+            for path, keys in changed_nodes(version, other).items():
+                self._boxes(boxes, version[path], keys, None)
+        return sides
 
-    def _side(self, graph: Graph, keys: Sequence[int], other: Graph | None) -> list[Any]:
-        """The boxes, each [node, role, *positions of its operands], and the nodes that there is no room for."""
-        operations = [key for key in keys if graph.nodes[key].op != CONSTANT] or keys
-        drawn = dict.fromkeys(operations[-MOST_NODES:])
-        inside, positions, boxes = set(keys), dict[int, int](), list[list[int]]()
+    def _boxes(self, boxes: list[list[int]], graph: Graph, keys: Sequence[int], other: Graph | None) -> list[list[int]]:
+        """Adds [node, role, *positions of its operands] for each node. Those that `other` has too are kept."""
+        drawn = dict.fromkeys([key for key in keys if graph.nodes[key].op != CONSTANT] or keys)
+        inside, positions = set(keys), dict[int, int]()
 
         def add(key: int, operands: Sequence[OutPort] = ()) -> int:
             node = graph.nodes[key]
@@ -58,8 +65,8 @@ class Drawings:
             operands = [p for p in graph.nodes[key].inputs if p and short_constant(graph.nodes[p.node]) is None]
             # What a surviving node reads is beside the point, unless the rewrite goes on above it.
             survives = other is not None and key in other.nodes
-            add(key, [port for port in operands if port.node in drawn or not survives][:_MOST_OPERANDS])
-        return [boxes, [self.node(graph.nodes[key]) for key in operations if key not in positions]]
+            add(key, [port for port in operands if port.node in drawn or not survives][:_WIDEST])
+        return boxes
 
 
 def _details(graph: Graph, node: Node) -> str:

@@ -1,7 +1,7 @@
 "use strict";
 // Draws one side of a rewrite. Text from a model only ever becomes a text node, never markup.
 
-const CHARACTER = 6.7, LINE = 14, PADDING = 7, GAP_X = 14, GAP_Y = 28, LONGEST = 30, SMALLEST_SCALE = 0.72;
+const CHARACTER = 6.7, LINE = 14, PADDING = 7, GAP_X = 14, GAP_Y = 28, LONGEST = 26, SMALLEST_SCALE = 0.8;
 const ROLES = ["context", "kept", "changed"];
 
 function filled(element, attributes, children) {
@@ -18,6 +18,10 @@ const svg = (tag, attributes, ...children) =>
 
 const head = text => (text.length > LONGEST ? text.slice(0, LONGEST - 1) + "…" : text);
 const tail = text => (text.length > LONGEST ? "…" + text.slice(1 - LONGEST) : text);
+const wrapped = (text, most) => {
+  const lines = (text.match(new RegExp(`\\S.{0,${LONGEST - 1}}(?= |$)|\\S+`, "g")) ?? []).map(head);
+  return lines.length > most ? [...lines.slice(0, most - 1), head(lines.slice(most - 1).join(" "))] : lines;
+};
 const mean = values => values.reduce((sum, value) => sum + value, 0) / values.length;
 
 // Rows from the results upward, so that each box lies just above its first reader.
@@ -81,23 +85,24 @@ function edgePath(stops) {
 }
 
 // `entries` are {node, role, operands}, operands first. `pick` is called with the node that is clicked.
-function draw(entries, pick) {
+function draw(entries, isHit, pick) {
   const boxes = [];
   for (const {node, role, operands} of entries) {
-    const lines = [head(node.op), tail(node.name), role ? head(node.details) : "", head(node.type)].filter(Boolean);
+    const lines = [head(node.op), tail(node.name), ...wrapped(role ? node.details : "", 3), ...wrapped(node.type, 3)]
+      .filter(Boolean);
     const width = Math.max(...lines.map(line => line.length)) * CHARACTER + 2 * PADDING;
     const sources = operands.map(at => boxes[at]);
     boxes.push({node, role, lines, width, sources, height: lines.length * LINE + PADDING, level: 0});
   }
   const {rows, edges} = inRows(boxes), {left, width, height} = layOut(rows);
   const shapes = boxes.map(({node, role, lines, x, y, width, height}) =>
-    svg("g", {class: ROLES[role], click: () => pick(node)},
+    svg("g", {class: ROLES[role] + (isHit(node) ? " hit" : ""), click: () => pick(node)},
       svg("title", {}, [node.op, node.name, node.labels, node.details, node.type].filter(Boolean).join("\n")),
       svg("rect", {x: x - width / 2, y, width, height, rx: 5}),
       lines.map((line, at) => svg("text", {x, y: y + (at + 1) * LINE}, line))));
   const arrow = svg("marker", {id: "arrow", refX: 6, refY: 3, markerWidth: 6, markerHeight: 6, orient: "auto"},
     svg("path", {d: "M0 0L6 3L0 6z"}));
   const picture = svg("svg", {viewBox: `${left} -2 ${width} ${height}`}, arrow, edges.map(edgePath), shapes);
-  picture.style.width = `clamp(${width * SMALLEST_SCALE}px, 100%, ${width}px)`;
+  picture.style.cssText = `width: ${width * SMALLEST_SCALE}px; min-width: min(100%, ${width}px)`;
   return picture;
 }

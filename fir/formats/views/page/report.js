@@ -1,20 +1,17 @@
 // The searchable lists. Only a page of rows and one rewrite are in the document at a time.
 // The address holds the tab, the query and the chosen row, so a view can be linked to.
 
-const PAGE = 100;
+const PAGE = 100, MOST_BOXES = 40;
 const byId = id => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent), texts = data.texts, summaries = new Map(data.summaries);
 const nodes = data.nodes.map(parts => {
   const [op, name, labels, type, details] = parts.map(at => texts[at]);
   return {op, name, labels, type, details};
 });
-const side = ([boxes, hidden]) => ({
-  boxes: boxes.map(([node, role, ...operands]) => ({node: nodes[node], role, operands})),
-  hidden: hidden.map(at => nodes[at]),
-});
+const side = boxes => boxes.map(([node, role, ...operands]) => ({node: nodes[node], role, operands}));
 const rewrites = data.steps.map(([rule, exact, body, before, after], at) => {
   const sides = [side(before), side(after)], rules = [texts[rule]];
-  const own = sides.map(each => [...each.hidden, ...each.boxes.filter(box => box.role).map(box => box.node)]);
+  const own = sides.map(boxes => boxes.filter(box => box.role).map(box => box.node));
   const root = own[0].at(-1) ?? own[1].at(-1);
   return {
     at, rules, exact, sides, body: texts[body], nodes: own.flat(),
@@ -31,6 +28,7 @@ const tabs = new Map([
   ["result", {items: result, detail: originDetail, noun: "nodes"}],
 ]);
 let tab, query, found, chosen;
+const words = () => query.toLowerCase().split(/\s+/).filter(Boolean);
 
 function matches(item, word) {
   if (word.startsWith("rule:")) return item.rules.some(rule => rule.toLowerCase() === word.slice(5));
@@ -39,17 +37,42 @@ function matches(item, word) {
   return item.words.includes(word);
 }
 
+// Some consecutive boxes, with what they read as their context.
+function excerpt(boxes, first) {
+  const positions = new Map(), part = [];
+  const add = (at, box) => positions.set(at, part.push(box) - 1).get(at);
+  const source = at => positions.get(at) ?? add(at, {node: boxes[at].node, role: 0, operands: []});
+  boxes.slice(first, first + MOST_BOXES).forEach((box, at) => {
+    if (box.role) add(first + at, {...box, operands: box.operands.map(source)});
+  });
+  return part;
+}
+
+// A pass may change a whole network. It is drawn a part at a time, starting near what was searched for.
+function pane(boxes, name, nothing) {
+  const element = html("div", {class: `side ${name.toLowerCase()}`});
+  const isHit = node => words().some(word => matches({rules: [], nodes: [node]}, word));
+  const fill = wanted => {
+    const first = Math.max(0, Math.min(wanted, boxes.length - MOST_BOXES)), part = excerpt(boxes, first);
+    const move = (text, by) => html("button", {click: () => fill(first + by * MOST_BOXES / 2)}, text);
+    const range = `${first + 1} to ${first + MOST_BOXES} of ${boxes.length} nodes`;
+    element.replaceChildren(
+      html("h3", {}, name),
+      boxes.length > MOST_BOXES ? html("p", {class: "faint"}, move("‹ earlier", -1), ` ${range} `, move("later ›", 1)) : "",
+      part.length ? draw(part, isHit, node => visit("rewrites", node.name)) : html("p", {class: "faint"}, nothing));
+  };
+  fill(boxes.findIndex(box => box.role && isHit(box.node)) - MOST_BOXES / 4);
+  return element;
+}
+
 function rewriteDetail({rules: [rule], title, exact, body, sides}) {
-  const remarks = [exact ? "exact" : "reassociates float arithmetic", body && `inside ${body}`].filter(Boolean);
-  const pick = node => visit("rewrites", node.name);
-  const panes = sides.map(({boxes, hidden}, at) => html("div", {class: `side ${at ? "after" : "before"}`},
-    html("h3", {}, at ? "After" : "Before"),
-    hidden.length ? html("p", {class: "faint"}, `${hidden.length.toLocaleString()} earlier nodes are not drawn.`) : [],
-    boxes.length ? draw(boxes, pick) : html("p", {class: "faint"}, at ? "No node was added." : "No node was removed.")));
+  const remarks = [exact ? "exact" : "changes rounding", body && `inside ${body}`].filter(Boolean);
+  const panes = [pane(sides[0], "Before", "No node was removed."), pane(sides[1], "After", "No node was added.")];
   return [
     html("h2", {}, title, " ", html("span", {class: "faint"}, remarks.join(", "))),
     html("p", {}, summaries.get(rule) ?? ""),
     html("div", {class: "sides"}, panes),
+    html("p", {class: "faint legend"}, "Filled nodes are removed or added, plain ones stay, and dashed ones are only read."),
   ];
 }
 
@@ -94,8 +117,8 @@ function reveal(row, list, focus) {
 
 function show(name, text, at) {
   [tab, query] = [tabs.has(name) ? name : "rewrites", text];
-  const {items, noun} = tabs.get(tab), words = query.toLowerCase().split(/\s+/).filter(Boolean);
-  found = items.filter(item => words.every(word => matches(item, word)));
+  const {items, noun} = tabs.get(tab), wanted = words();
+  found = items.filter(item => wanted.every(word => matches(item, word)));
   if (byId("search").value !== query) byId("search").value = query;
   byId("count").textContent = `${found.length.toLocaleString("en")} of ${items.length.toLocaleString("en")} ${noun}`;
   for (const button of document.querySelectorAll("[data-tab]")) button.classList.toggle("chosen", button.dataset.tab === tab);
