@@ -192,7 +192,7 @@ class _Run:
             new = self._enqueue(below)
             below = [use[0] for key in new if depth and key in draft.nodes for use in draft.consumers[key]]
         for key in draft.released:  # a value with one use left may now be fused into it
-            if len(uses := draft.consumers[key]) == 1:
+            if key in draft.nodes and len(uses := draft.consumers[key]) == 1:
                 self._enqueue([use[0] for use in uses])
         draft.released.clear()
         if root in draft.nodes:
