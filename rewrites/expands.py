@@ -106,7 +106,7 @@ def _computes_alike(old: Value, new: Value) -> bool:
     if old.op != "Where" or not old.dtype.is_float:
         return True
     # It keeps or drops the sign of a -0.0 depending on whether the last operand and the condition are broadcast.
-    branches = [each and each.tensor for each in new.operands[1:]]
+    branches = [each.tensor for each in new.operands[1:] if each]
     unsigned = all(each is not None and each.size == 1 and str(each.array.item()) != "-0.0" for each in branches)
     return unsigned or broadcast_shapes(shapes[0], shapes[2]) == old.shape
 
