@@ -64,7 +64,7 @@ class Provenance:
         taken = [Place(step.before, key, step.path) for key in old]
         everything = _Made(number, tuple(map(self._lineage, taken)))
         operations = _Made(number, tuple(self._lineage(each) for each in taken if each.node.op != CONSTANT))
-        inner = self._by_label(each for owner in taken for each in _within(owner))
+        inner = self._by_name(each for owner in taken for each in _within(owner))
         found = {}
         for place in (Place(step.after, key, step.path) for key in new):
             made = everything if place.node.op == CONSTANT else operations
@@ -72,7 +72,7 @@ class Provenance:
                 found[place.path, place.key] = _Made(number, (self._lineage(place), made))
                 continue
             for each in (place, *_within(place)):  # a node that moved out of a body, or along with one, keeps its past
-                was = inner.get(each.node.label())
+                was = inner.get(each.node.label()) or inner.get(each.node.name)
                 found[each.path, each.key] = _Made(number, (was,)) if was else made
         return found
 
@@ -104,8 +104,8 @@ class Provenance:
                 found[path, key] = made[key] = shared or _Made(number, tuple(parents))
         return found
 
-    def _by_label(self, places: Iterable[Place]) -> dict[str, _Made | Node]:
-        return {label: self._lineage(each) for each in places if (label := each.node.label())}
+    def _by_name(self, places: Iterable[Place]) -> dict[str, _Made | Node]:
+        return {name: self._lineage(each) for each in places for name in (each.node.name, each.node.label()) if name}
 
 
 def change_of(step: Step) -> Change:

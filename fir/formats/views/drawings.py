@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum
 
 from fir.formats.views.overview import name_of
-from fir.ir import CONSTANT, INPUT, Graph, Node, OutPort, bodies_of, printable
+from fir.ir import CONSTANT, INPUT, UNKNOWN, Graph, Node, OutPort, bodies_of, printable
 from fir.ir.places import scopes
 from fir.ir.text import attributes, literal, short_constant
 from fir.rewriting import Step
@@ -32,7 +32,7 @@ class Drawings:
 
     def node(self, node: Node, details: str = "") -> int:
         """Operator, name, names of the outputs, types, and details."""
-        types = ", ".join(map(str, node.facts[:_MOST_OPERANDS]))
+        types = ", ".join(str(fact) for fact in node.facts[:_MOST_OPERANDS] if fact != UNKNOWN)
         parts = "input" if node.op == INPUT else node.op, name_of(node), " ".join(node.labels), types, details
         return self.nodes.setdefault(tuple(map(self.text, parts)), len(self.nodes))
 
