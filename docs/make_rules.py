@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rewrites
 from fir.rewriting import Pass, Rule
-from fir.testing import rules_in
+from fir.testing import foreign_operators, rules_in
 
 PAGE = Path(__file__).with_name("rules.md")
 INTRODUCTION = """\
@@ -32,7 +32,9 @@ def page() -> str:
     pipeline = rewrites.PIPELINE.passes
     names = {(each.function.__module__, each.name) for each in pipeline}
     others = [each for each in rules_in(rewrites) if (each.function.__module__, each.name) not in names]
-    return "\n".join([INTRODUCTION, *tables(pipeline, in_pipeline=True), OTHERS, *tables(others, in_pipeline=False), ""])
+    return "\n".join(
+        [INTRODUCTION, *tables(pipeline, in_pipeline=True), OTHERS, *tables(others, in_pipeline=False), ""]
+    )
 
 
 def tables(passes: Iterable[Pass], *, in_pipeline: bool) -> Iterator[str]:
@@ -44,8 +46,14 @@ def tables(passes: Iterable[Pass], *, in_pipeline: bool) -> Iterator[str]:
         yield "| --- " * (3 + in_pipeline) + "|"
         for each in members:
             when = f"{each.phase}, {f'stage {each.stage}' if isinstance(each, Rule) else 'pass'}"
-            cells = [f"`{each.name}`", escaped(each.summary), "yes" if each.exact else "no"]
+            cells = [f"`{each.name}`", escaped(summary(each)), "yes" if each.exact else "no"]
             yield f"| {' | '.join(cells + [when + ', off by default' * (not each.default)] * in_pipeline)} |"
+
+
+def summary(each: Pass) -> str:
+    """A lowering that comes from a table has no docstring."""
+    operators = foreign_operators(each) if isinstance(each, Rule) else []
+    return each.summary or f"Lowers {', '.join(operators)}." * bool(operators)
 
 
 def escaped(text: str) -> str:

@@ -11,7 +11,8 @@ MODEL = """g (float[N,9] x, bool c) => (float[N,9] y, float[N,9] z) <float[9] w 
     a = LeakyRelu<alpha = 0.5>(x)
     b = Mul(x, w)
     y = Sub(a, b)
-    z = If(c) <then_branch = t () => (float[N,9] p) { p = Add(a, k) }, else_branch = e () => (float[N,9] q) { q = Neg(a) }>
+    z = If(c) <then_branch = t () => (float[N,9] p) { p = Add(a, k) },
+               else_branch = e () => (float[N,9] q) { q = Neg(a) }>
 }"""
 
 
