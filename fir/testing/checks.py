@@ -22,6 +22,7 @@ from fir.testing.strategies import Examples, drawn_from
 DEFAULT_FIRINGS = 100
 _PATIENCE = 20  # graphs drawn per firing that is asked for
 _ENOUGH = 4  # a rule passes if it reaches one in this many of those firings
+_NEAR_MISSES = 3  # edited graphs per firing that is asked for
 _ROUND = 120  # graphs drawn between two looks at the tally
 
 Folder = str | os.PathLike[str] | None
@@ -71,7 +72,7 @@ def check_rule(
 
 
 def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: int) -> Fault | None:
-    """Tries graphs for this rule until the search's function has changed so many, or patience runs out."""
+    """Tries graphs for this rule until the search's function has changed so many, and then their near misses."""
     tally = search.tally
     if examples is not None:
         strategy = drawn_from(examples)
@@ -86,7 +87,8 @@ def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: 
             break
         if fault := search.step(generators[turn % len(generators)]):
             return fault
-    return None
+    edits = firings * _NEAR_MISSES if tally.changed * _ENOUGH >= firings else 0
+    return next(filter(None, (search.miss_narrowly() for _ in range(edits))), None)
 
 
 def generators_for(rule: Rule) -> list[Generator]:

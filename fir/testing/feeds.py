@@ -38,7 +38,7 @@ def with_feeds(case: Case, seed: int, witnesses: Mapping[str, Witness] | None = 
     partial = (feed for feed in case.feeds if any(name not in feed for name in graph.input_names))
     feeds = [feed for feed in case.feeds if all(name in feed for name in graph.input_names)]
     for feed in partial:
-        feeds += _feeds(graph, {name: np.asarray(array) for name, array in feed.items()}, _PLANS[1:7], random)
+        feeds += _feeds(graph, {**(witnesses or {}), **feed}, _PLANS[1:7], random)
     return case._replace(feeds=feeds)
 
 
@@ -84,7 +84,12 @@ def _axes(name: str, fact: Fact, witness: Witness | None, random: np.random.Gene
     declared = [dims.symbol(f"?{name}.{axis}") for axis in range(rank)] if fact.shape is None else fact.shape
     if witness is not None:
         return list(zip(declared, witness, strict=True))
-    return [(dim, dim if isinstance(dim, int) else _within_bounds(dim, _DEFAULT_SIZE)) for dim in declared]
+    return list(zip(declared, first_shape(declared), strict=True))
+
+
+def first_shape(declared: Sequence[Dim]) -> tuple[int, ...]:
+    """The shape at which an input without a witness is first fed."""
+    return tuple(_within_bounds(dim, _DEFAULT_SIZE) for dim in declared)
 
 
 def _resized(given: Mapping[Dim, int], plan: str, static: list[int], random: np.random.Generator) -> dict[Dim, int]:

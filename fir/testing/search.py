@@ -10,10 +10,12 @@ import hypothesis
 from hypothesis import strategies as st
 
 from fir.ir import Graph, UnsupportedError
-from fir.testing.choices import Decisions, replaying, varying
+from fir.testing.choices import Chooser, Decisions, replaying, varying
 from fir.testing.feeds import Case
 from fir.testing.generators import Drawn, Generator
 from fir.testing.judge import Fault, Result, judge
+from fir.testing.near_misses import near_miss
+from fir.testing.paths import Watched
 from fir.testing.shrinking import cut_down, simplest
 from fir.verify.runtime import RunError
 
@@ -68,6 +70,7 @@ class Search:
         self._random = Random(seed)
         self.tally = Tally()
         self.declined: deque[Graph] = deque(maxlen=200)
+        self._changed: dict[Hashable, list[Drawn]] = {}  # by the path through the rule
         self._seen: set[Graph] = set()
         self._guides: dict[Generator, Guides] = {}
 
@@ -79,7 +82,7 @@ class Search:
         if drawn is None:
             return None
         if guided:
-            guides.add(drawn, getattr(self._function, "path", None), fired=self.tally.changed > changed)
+            guides.add(drawn, self._path, fired=self.tally.changed > changed)
         if fault is None or not self._shrinks:
             return fault
         known: dict[Hashable, Fault | None] = {(drawn.bare.graph, drawn.seed): fault}
@@ -92,6 +95,15 @@ class Search:
             return (again.decisions, found) if (found := known[key]) else None
 
         return cut_down(simplest(drawn.decisions, fault, replayed, self._shrinks), self.fault_in)
+
+    def miss_narrowly(self) -> Fault | None:
+        """Tries one small edit of a graph that was changed before."""
+        if not self._changed:
+            return None
+        chooser = Chooser(varying({}, self._random, 1))
+        drawn = near_miss(chooser.pick(chooser.pick([*self._changed.values()])), chooser)
+        fault = drawn and self.tried(drawn)
+        return cut_down(fault, self.fault_in) if fault and self._shrinks else fault
 
     def sample(self, strategy: st.SearchStrategy[Drawn], count: int) -> Fault | None:
         """Has hypothesis try so many graphs, and shrink the first that fails."""
@@ -130,6 +142,10 @@ class Search:
         fault = min(reversed(faults), key=lambda each: each.size, default=None)
         return cut_down(fault, self.fault_in) if fault and self._shrinks else fault
 
+    @property
+    def _path(self) -> Hashable:
+        return self._function.path if isinstance(self._function, Watched) else None
+
     def fault_in(self, case: Case) -> Fault | None:
         """Tries one case, off the record."""
         try:
@@ -160,7 +176,10 @@ class Search:
             return None
         if isinstance(verdict, Fault):
             return None if self._ignore and self._ignore(cut_down(verdict, self.fault_in)) else verdict
-        tally.changed += is_new and verdict > 0
+        if is_new and verdict:
+            tally.changed += 1
+            if drawn.bare.reference is None:
+                self._changed.setdefault(self._path, []).append(drawn)
         tally.feeds += verdict
         return None
 

@@ -26,7 +26,7 @@ def fault_of(unsound, tmp_path, **options):
 
 def test_a_sound_rule_passes():
     tally = check_rule(rule(P.Neg(P.Neg(x)))(lambda m: m[x]), firings=20)
-    assert tally.changed == 20 < tally.feeds
+    assert 20 <= tally.changed < tally.feeds
 
 
 def test_a_fault_is_shrunk_shown_and_saved(tmp_path):
