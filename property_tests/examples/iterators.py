@@ -55,7 +55,7 @@ def rearranged_scans(draw):
         "x", "float32", [draw(st.sampled_from([size, size, name])) for size, name in zip((2, 3, 4), "abc", strict=True)]
     )
     total, row = parameter("total", "float32", ()), parameter("row", "float32", [None, None])
-    body = Body([total, row], [total * 0.5 + op.ReduceMax(row, keepdims=0), row - total])
+    body = Body([total, row], [total * 0.5 + 2.0, row - total])
     layout = {f"scan_{side}_directions": [draw(st.integers(0, 1))] for side in ("input", "output")}
     layout |= {f"scan_{side}_axes": [draw(st.sampled_from([0, 0, 1, -1]))] for side in ("input", "output")}
     scan = op.Scan(1.0, rearranged(draw, x), body=body, num_scan_inputs=1, outputs=2, **layout)

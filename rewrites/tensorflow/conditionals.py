@@ -45,7 +45,7 @@ class Conditionals:
         self.settled: dict[int, int] = {}  # the Merges of which only one input can be alive, and its slot
         self.replaced: dict[OutPort, Placed] = {}  # a predicate may itself be a Merge
         for key, node in graph.operations():
-            guard = self._merged(key, node) if node.op == MERGE else _ALWAYS.union(*map(self._guard, node.inputs))
+            guard = self._merged(key, node) if node.op == MERGE else self._inherited(node)
             if node.op in (SWITCH, SWITCH_N):
                 predicate = self.predicates[key] = self._predicate(node)
                 self.deciders[predicate] = node.op, node.attrs.get("num_outs", 2)
@@ -73,6 +73,14 @@ class Conditionals:
 
     def _guard(self, port: OutPort | None) -> Guard:
         return self.guards.get(port, _ALWAYS) if port else _ALWAYS
+
+    def _inherited(self, node: Node) -> Guard:
+        """A control edge comes from a node, not from an output, so from a Switch it says nothing of the branch."""
+        guards = [self._guard(port) for port in node.inputs]
+        for slot in range(-node.attrs.get(CONTROL, 0), 0):
+            if (port := node.inputs[slot]) and port.node in self.predicates:
+                guards[slot] = self._inherited(self.graph.nodes[port.node])
+        return _ALWAYS.union(*guards)
 
     def _predicate(self, switch: Node) -> OutPort:
         if (port := switch.operand(1)) is None or switch.operand(0) is None:

@@ -47,6 +47,10 @@ def without_frames(graph: Graph) -> Graph:
     return graph
 
 
+def _data_operands(node: Value) -> Sequence[Value | None]:
+    return node.operands[: len(node.operands) - node.attrs.get(CONTROL, 0)]
+
+
 class Frame:
     """The nodes of one loop. If `inner` names a frame that lies within it, that one must be converted first."""
 
@@ -84,8 +88,8 @@ class Frame:
                 if value in slots:
                     return state[slots[value]]
                 if value.op == SWITCH and (switch := value.outputs[0]) in switches:
-                    if not in_body or not value.index:
-                        raise self.malformed(f"output {value.index} of {describe(value)} is read out of turn")
+                    if not in_body:
+                        raise self.malformed(f"its condition depends on {describe(value)}, which depends on it")
                     return state[switches[switch]]
                 if value.op == ENTER and not value.attrs.get("is_constant"):
                     raise self.malformed(f"{describe(value)} is not constant, but has no back edge")
@@ -116,7 +120,7 @@ class Frame:
     def _variables(self) -> list[Variable]:
         found = []
         for merge in self._all(MERGE):
-            data = merge.operands[: len(merge.operands) - merge.attrs.get(CONTROL, 0)]
+            data = _data_operands(merge)
             sources = {each.op: each for each in data if each}
             if ENTER in sources or NEXT in sources:
                 if len(data) != 2 or sources.keys() != {ENTER, NEXT}:
@@ -127,6 +131,8 @@ class Frame:
     def _slot(self, switch: Value, slots: dict[Value, int]) -> int:
         if (data := self._operand(switch)) not in slots:
             raise self.malformed(f"{describe(switch)} switches {describe(data)}, which is no variable of the loop")
+        if any(reader.op != EXIT and switch in _data_operands(reader) for reader in switch.consumers):
+            raise self.malformed(f"the false output of {describe(switch)} is read by something other than an Exit")
         return slots[data]
 
     def _exit_slot(self, exit_: Value, switches: dict[Placed, int]) -> int:
