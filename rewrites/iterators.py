@@ -16,6 +16,31 @@ x = value("x")
 _SCAN_SINCE = 9
 
 
+def _unbound(sequence: Value) -> tuple[Value, int] | None:
+    """The tensor and the axis, if this is the sequence of a tensor's rows."""
+    if sequence.op != "SplitToSequence" or sequence.attrs["keepdims"] or not (whole := sequence.operand(0)):
+        return None
+    sizes = sequence.operand(1)
+    return (whole, sequence.attrs["axis"]) if sizes is None or (sizes.rank, sizes.ints) == (0, (1,)) else None
+
+
+@rule(P.SequenceLength(P.SplitToSequence(...).named(x)))
+def count_unbound_rows(m: Match) -> Value | None:
+    """The length of the sequence of a tensor's rows is the size of that axis."""
+    return op.Gather(op.Shape(found[0]), found[1]) if (found := _unbound(m[x])) else None
+
+
+@rule(LOOP)
+def read_rows_in_place(m: Match) -> dict[Value, Value] | None:
+    """A Loop that takes items from the sequence of a tensor's rows gathers them from the tensor."""
+    changes: dict[Value, Value] = {}
+    for inner, outer in loop.captured.items() if (loop := Repeat.of(m.root)) else ():
+        for item in inner.consumers if (found := _unbound(outer)) else ():
+            if found and item.op == "SequenceAt" and (index := item.operand(1)) and index.rank == 0:
+                changes[item] = op.Gather(found[0], index, axis=found[1])
+    return loop.rebuilt(changes) if loop and changes else None
+
+
 @rule(LOOP, stage=1)
 def loop_to_scan(m: Match) -> dict[Value, Value] | None:
     """A Loop that takes one step for each row of the tensors that it reads, and at least one, is a Scan over them."""

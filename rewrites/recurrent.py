@@ -31,8 +31,8 @@ class Steps(NamedTuple):
 @rule(LOOP_OR_SCAN, stage=1, exact=False)
 def loop_to_lstm(m: Match) -> dict[Value, Value] | None:
     """A loop of at least one step over an LSTM cell, or over a stack of them, is an LSTM node for each cell."""
-    if not (loop := Repeat.of(m.root)) or (trips := loop.trips) is None or not dims.less(0, trips):
-        return None
+    if not (loop := Repeat.of(m.root)) or (trips := loop.trips) is None or not (loop.slices or dims.less(0, trips)):
+        return None  # a Scan has at least one step, or else it fails
     reads = (read.rows for read in reads_of(loop) if read.size == trips or read.counter == (0, 1))
     inputs = {rows.row: rows for rows in loop.slices or filter(None, reads) if rows.whole.rank == 3}
     if not (cells := _cells(loop, inputs)):

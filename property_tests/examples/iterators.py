@@ -75,6 +75,17 @@ def double_reversals(draw):
     return Case(build([x, lengths, others], second.of(data)), [feed])
 
 
+@st.composite
+def unbinding_loops(draw):
+    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, name])) for name in "ab"])
+    axis, keepdims = draw(st.integers(-1, 1)), draw(mostly(0, 1))
+    rows = op.SplitToSequence(x, draw(st.sampled_from([None, 1])), axis=axis, keepdims=keepdims)
+    i, running = counters()
+    body = Body([i, running], [running, -op.SequenceAt(rows, draw(st.sampled_from([i, -1 - i])))], [rows])
+    return build([x], op.Loop(op.SequenceLength(rows), True, body=body))
+
+
+count_unbound_rows = read_rows_in_place = unbinding_loops()
 loop_to_scan = reading_loops()
 stack_appended_sequences = reading_loops(sequences=[True])
 absorb_into_scan_inputs = absorb_into_scan_outputs = rearranged_scans()
