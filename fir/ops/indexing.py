@@ -79,6 +79,12 @@ def gather(x: Fact, indices: Fact, *, axis: int) -> Fact:
     return Fact(x.dtype, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
+@operator("SplitToSequence")
+def split_to_sequence(x: Fact, split: Fact | None = None, *, axis: int, keepdims: int) -> Fact | None:
+    """With a scalar `split`, ONNX ignores `keepdims` but ONNX Runtime does not, and torch's `unbind` counts on that."""
+    return None if keepdims or split is None or split.rank else Fact(container="sequence", element=Fact(x.dtype))
+
+
 def _along(indices: Array, axis: int) -> tuple[Array, ...]:
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
     grid[axis] = indices

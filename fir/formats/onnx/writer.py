@@ -161,6 +161,7 @@ class _Writer:
         proto.name = name
         (declared,) = node.notes.get(DECLARED, (UNKNOWN,))
         as_declared = SOURCE in node.notes and fact_from_type(proto.type) == declared
+        as_declared &= None in (known.rank, declared.rank) or known.rank == declared.rank
         if known.container == "other" or (as_declared and not (is_body and known.shape is not None)):
             return
         proto.ClearField("type")
