@@ -42,10 +42,11 @@ def cell(draw, x, h, c):
 @st.composite
 def cell_loops(draw):
     axis, batch = draw(st.integers(0, 1)), draw(st.sampled_from([3, "n"]))
-    sizes = [draw(mostly(dims.symbol("t", 1), 4, "t")), batch]
+    may_be_empty = draw(mostly(False, True))
+    sizes = [draw(mostly(dims.symbol("t", int(not may_be_empty)), 4)), batch]
     x = parameter("x", "float32", [*sizes[:: -1 if axis else 1], FEATURES])
     h0, c0 = (parameter(name, "float32", [draw(mostly(batch, 1, "m")), UNITS]) for name in ("h0", "c0"))
-    lengths = parameter("lengths", "int64", [batch])
+    floats, lengths = {"x": x, "h0": h0, "c0": c0}, parameter("lengths", "int64", [batch])
     h, c = (parameter(name, "float32", [None, UNITS]) for name in "hc")
     i, running = counters()
     size, is_masked = op.Gather(op.Shape(x), axis), draw(st.booleans())
@@ -63,8 +64,13 @@ def cell_loops(draw):
     if draw(st.booleans()):
         missing = op.Unsqueeze(size, [0]) - op.Shape(outputs["y"], end=1)
         outputs["y"] = op.Pad(outputs["y"], op.Concat([0, 0, 0], missing, [0, 0], axis=0))
-    feeds = [{"lengths": np.int64(each)} for each in ([2, 0, 3], [1, 2, 1], [0, 0, 0], [9, -1, 2])]
-    return Case(build([x, h0, c0, lengths], outputs), feeds)
+    # Ordinary numbers only: an overflow inside a body cannot be told from a fault.
+    new, feeds = draw(weights()), []
+    for steps, given in ((4, [2, 0, 4]), (3, [1, 2, 1]), (1, [9, -1, 0]), (2, []), (0, [0, 0, 0]), (2, [2])):
+        known = {"t": steps, "n": len(given), "m": len(given) if steps > 2 else 3}
+        feed = {name: new(*(known.get(str(size), size) for size in each.shape)) for name, each in floats.items()}
+        feeds += [{**feed, "lengths": np.int64(given)}] * (batch == "n" or len(given) == batch)
+    return Case(build([x, h0, c0, lengths], outputs), [feed for feed in feeds if feed["x"].shape[axis] or may_be_empty])
 
 
 def lstm(draw, x, lengths, start, direction):
