@@ -165,17 +165,17 @@ def _stacked(loop: Repeat, stack: Rows, steps: Steps, *, is_padded: bool) -> dic
     """What stands for a stacked output. With lengths, the LSTM's has zeros for the steps that the loop left out."""
     y, results = steps.reversal.of(steps.data) if steps.reversal else steps.data, {}
     if is_padded and y.shape and y.shape[0] != loop.trips:
-        results = {each: y for each in stack.whole.consumers if _pads_to(each, stack.whole, y.shape[0])}
+        results = {each: y for each in stack.whole.consumers if _pads_to(each, y.shape[0])}
         y = op.Slice(y, [0], _limit(loop), [0])
     y = Reversal(0).of(y) if stack.backwards else y
     return {**results, stack.whole: from_front(y, stack.axis)}
 
 
-def _pads_to(pad: Value, rows: Value, length: Dim) -> bool:
-    if pad.op != "Pad" or pad.attrs["mode"] != "constant" or len(pad.operands) != 2 or not rows.shape:
+def _pads_to(pad: Value, length: Dim) -> bool:
+    if pad.op != "Pad" or pad.attrs["mode"] != "constant" or len(pad.operands) != 2:
         return False
-    widths = pad.operand(1)
-    return widths is not None and widths.sizes == (0, 0, 0, length - rows.shape[0], 0, 0)
+    widths = (operand.sizes if (operand := pad.operand(1)) else None) or ()
+    return (*widths[:3], *widths[4:]) == (0,) * 5 and pad.shape is not None and pad.shape[0] == length
 
 
 @rule(siblings(P.LSTM(x, rest, attrs).output(None), sharing=x), stage=1)
