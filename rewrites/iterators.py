@@ -1,7 +1,7 @@
 """Tensor iterators: a Loop that provably visits each row of its inputs once is a Scan."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fir.ir import DType, Graph, OutPort, Shape, dims, printable
 from fir.ops import Placed, Value, as_value, op, parameter
@@ -50,12 +50,21 @@ def loop_to_scan(m: Match) -> dict[Value, Value] | None:
     if reason := _why_no_scan(stacking, reads, fails_without_steps=stacking is not loop):
         return m.miss("{}", reason)
     changes: dict[Value, Value] = {loop.running: as_value([True] if loop.running.rank else True)}
-    states = list(stacking.states)
+    states = [*stacking.states, *_handed_on(loop)]
     if loop.iteration.uses:  # it goes again if only the reads needed it
         count = changes[loop.iteration] = parameter("", DType.INT64, loop.iteration.shape)
         states.append(State(loop.at_first_step([loop.iteration])[0], count, count + 1))
     scan = stacking._replace(states=states, slices=[read.rows for read in reads if read.rows])
     return _rebuilt_with_transposes(scan, changes)
+
+
+def _handed_on(loop: Repeat) -> Iterator[State]:
+    """What the body captures, as state: OpenVINO lets a Scan capture only constants. What is not needed goes again."""
+    for inner, outer in loop.captured.items():
+        if outer.tensor is None and outer.rank is not None:
+            yield State(outer, inner, inner)
+            shapes = (each for each in inner.consumers if each.op == "Shape")
+            yield from (State(op.Shape(outer, each.attrs), each, each) for each in shapes)
 
 
 def _why_no_scan(loop: Repeat, reads: Sequence[Read], *, fails_without_steps: bool) -> str | None:

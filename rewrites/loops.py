@@ -9,7 +9,7 @@ from fir.ir import Dim, DType, dims
 from fir.ops import Operand, Placed, Value, as_value, op
 from fir.rewriting import Match, rule
 from rewrites.control.counters import Counter, comparison_of, conjuncts, counter_of, is_invariant
-from rewrites.control.repeats import LOOP, LOOP_OR_SCAN, Repeat, is_true, number_in
+from rewrites.control.repeats import LOOP, LOOP_OR_SCAN, Repeat, State, is_true, number_in
 from rewrites.cuts import only_cut
 
 _STATELESS_LOOPS_SINCE = 11
@@ -56,6 +56,7 @@ def hoist_invariant_state(m: Match) -> dict[Value, Value] | None:
         or loop.captured.get(state.after) == state.initial
         or (state.after.tensor is not None and state.after.tensor == state.initial.tensor)
     ]
+    fixed = [state for state in fixed if not loop.slices or state.initial.tensor]  # see `iterators._handed_on`
     if not fixed:
         return None
     results = {state.final: state.initial for state in fixed if state.final}
@@ -91,10 +92,10 @@ def drop_dead_loop_values(m: Match) -> dict[Value, Value] | None:
 
 
 class _Bound(NamedTuple):
-    """How many steps a condition allows, and the test before the loop that says whether it allows any."""
+    """How many steps a condition allows, as a tensor and as a number."""
 
     steps: Value
-    entry: Value | None
+    number: Dim
 
 
 @rule(LOOP)
@@ -106,7 +107,7 @@ def count_trips(m: Match) -> dict[Value, Value] | None:
     bounds = {test: bound for test in tests if (bound := _bound_of(loop, test, entries))}
     if not bounds:
         return None
-    go = _all_of([each for each in entries if each not in [bound.entry for bound in bounds.values()]], loop.go)
+    go = _all_of([each for each in entries if _slack(each) not in [b.number for b in bounds.values()]], loop.go)
     again = _all_of([each for each in tests if each not in bounds and each != loop.running], loop.again)
     if go.shape != loop.go.shape or again.shape != loop.again.shape:
         return None
@@ -133,16 +134,15 @@ def _bound_of(loop: Repeat, test: Value, entries: list[Value]) -> _Bound | None:
         return None
     if not dims.atom_of(start) and not _lies_within(start, largest):
         return None
-    entry = next((each for each in entries if _slack(each) == count), None)
-    if entry is None and not dims.less(0, count):
-        return None
+    if count not in map(_slack, entries) and not dims.less(0, count):
+        return None  # the first step may be taken whatever the bound
     if isinstance(count, int):
-        return _Bound(as_value(count), entry)
+        return _Bound(as_value(count), count)
     first, last = loop.at_first_step([moving, fixed])
     first = next((state.initial for state in loop.states if state.after == moving), first - step)
     low, high = (first, last) if rising else (last, first)
     span = _as_count(high) if number_in(low) == 0 else _as_count(high) - _as_count(low)
-    return _Bound(span if found.strict else span + 1, entry) if dims.high(count) < 2**63 else None
+    return _Bound(span if found.strict else span + 1, count) if dims.high(count) < 2**63 else None
 
 
 def _lies_within(number: Dim, largest: int, *, exactly: bool = False) -> bool:
@@ -177,15 +177,23 @@ def _all_of(tests: list[Value], like: Value) -> Value:
 
 @rule(LOOP)
 def use_iteration_number(m: Match) -> dict[Value, Value] | None:
-    """An int64 state that counts from 0 by 1, and is not used after the Loop, is the Loop's own iteration number."""
+    """State that counts from 0 by 1, and is not used after the Loop, is the Loop's own iteration number."""
     if not (loop := Repeat.of(m.root)):
         return None
     for state in loop.states:
-        alike = state.before.dtype is DType.INT64 and state.before.shape == loop.iteration.shape
+        alike = state.before.shape == loop.iteration.shape and (
+            state.before.dtype is DType.INT64 or _only_indexes(state)
+        )
         if alike and state.final and not state.final.uses and counter_of(loop, state.before) == Counter(0, 1):
             rest = loop._replace(states=[each for each in loop.states if each != state])
             return rest.rebuilt({state.before: loop.iteration}) if _can_be_spelled(rest) else None
     return None
+
+
+def _only_indexes(state: State) -> bool:
+    """Whether a counter's type does not matter."""
+    readers = [each for each in state.before.consumers if each != state.after]
+    return state.after.uses == 1 and all(each.op == "Gather" and each.operand(0) != state.before for each in readers)
 
 
 @rule(LOOP_OR_SCAN)

@@ -26,6 +26,7 @@ def reading_loops(draw, sequences=(False, True)):
     index = draw(st.sampled_from([i, i, k, size - 1 - i, -1 - i, draw(st.sampled_from([i, i - 1, i * 0]))]))
     row = op.Gather(x, index, axis=axis)
     after = draw(mostly(state - row, row * op.Cast(i, DType.FLOAT32), op.Concat(state, row, axis=0)))
+    after = draw(mostly(after, after * start, after + op.Cast(op.Gather(op.Shape(x), 0), DType.FLOAT32)))
     limit, again = draw(mostly(size, size - 1)), draw(mostly(running, op.Less(i, 1)))
     parameters, results, initial = [i, running, k, state], [again, k + 1, after], [constant(0, "int32"), start]
     if not draw(st.sampled_from(sequences)):

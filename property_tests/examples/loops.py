@@ -23,8 +23,10 @@ def carrying_loops(draw, limits=(2, 3, "n"), conditions=("true", "running", "dat
     x, y = (parameter(name, "float32", shape) for name in "xy")
     n, flag = parameter("n", "int64", ()), parameter("flag", "bool", ())
     i, running = counters()
-    a, b, k = parameter("a", "float32", shape), parameter("b", "float32", shape), parameter("k", "int64", ())
+    a, b = (parameter(name, "float32", shape) for name in "ab")
+    k = parameter("k", draw(st.sampled_from(["int64", "int32"])), ())
     steps = [a, b, x, y, a + b, a - x, b * op.Cast(k, DType.FLOAT32), a * op.Cast(i, DType.FLOAT32)]
+    steps.append(a - op.Gather(np.arange(9, dtype=np.float32), k))
     after = [draw(st.sampled_from(steps)), draw(st.sampled_from(steps)), k + draw(st.sampled_from([1, 1, 1, 2]))]
     rows = draw(st.lists(st.sampled_from([*after, a * a]), max_size=2))
     tests = {"true": constant(True), "false": constant(False), "running": running}
@@ -32,7 +34,9 @@ def carrying_loops(draw, limits=(2, 3, "n"), conditions=("true", "running", "dat
     body = Body([i, running, a, b, k], [tests[draw(st.sampled_from(conditions))], *after, *rows])
     limit = n if (limit := draw(st.sampled_from(limits))) == "n" else limit
     go = draw(st.sampled_from([True, True, True, True, False, flag]))
-    loop = op.Loop(limit, go, x, y, draw(st.sampled_from([0, 0, 0, 1])), body=body, outputs=3 + len(rows))
+    loop = op.Loop(
+        limit, go, x, y, constant(draw(st.sampled_from([0, 0, 0, 1])), k.dtype), body=body, outputs=3 + len(rows)
+    )
     graph = build([x, y, n, flag], some_of(draw, loop.outputs), opset=draw(st.sampled_from([13, 18])))
     return Case(graph, [{"n": np.int64(trips)} for trips in (0, 1, 3)])
 

@@ -38,6 +38,13 @@ def copied(values: Sequence[Value], stand_in: StandIn, header: Header, *, labels
     return [done[value] for value in values]
 
 
+def named(value: Value, name: str) -> Value:
+    """Gives a new node a name, and its values none."""
+    assert isinstance(value, Expression)
+    value.operation.name = name
+    return value
+
+
 def describe(value: Value) -> str:
     """The node that makes a value, as a message names it."""
     return value.node.describe() if isinstance(value, Placed) else value.op

@@ -10,7 +10,7 @@ from fir.ir import DECLARED, INPUT, UNKNOWN, Dim, Graph, OutPort, Poly
 from fir.ops import Body, Placed, Value, as_value, op, parameter
 from fir.ops.values import Expression
 from fir.rewriting import P, many, others
-from rewrites.control.copying import copied
+from rewrites.control.copying import copied, named
 
 _operands, _attrs = many("operands"), others("attrs")
 LOOP, SCAN, LOOP_OR_SCAN = (P(*ops)(_operands, _attrs).output(None) for ops in (["Loop"], ["Scan"], ["Loop", "Scan"]))
@@ -129,6 +129,7 @@ class Repeat(NamedTuple):
             node = op.Scan(*initial, *wholes, body=body, num_scan_inputs=len(wholes), outputs=len(olds), **layout)
         else:
             node = op.Loop(self.limit, self.go, *initial, body=body, outputs=len(olds))
+        named(node, self.root.node.name)
         return {old: new for old, new in zip(olds, node.outputs, strict=True) if old}
 
     def _copied(self, values: Sequence[Value], given: Changes, *, labels: bool = True) -> list[Value]:

@@ -5,6 +5,7 @@ from importlib import import_module
 from fir.formats.tensorflow import is_tensorflow
 from fir.ir import Graph
 from fir.rewriting import Rule, graph_pass, passes_in, rewrite
+from rewrites import branches
 
 # The modules of this package whose rules make up `lower_tensorflow`, in order of priority.
 LOWERINGS: tuple[str, ...] = (
@@ -74,7 +75,8 @@ def leave_tensorflow(graph: Graph) -> Graph:
 
 def lowering_rules() -> list[Rule]:
     """All rules of `lower_tensorflow`."""
-    return _rules_in(*LOWERINGS)
+    # A branch that is never taken, such as that for training, may hold operators that cannot be converted.
+    return [*_rules_in(*LOWERINGS), branches.take_known_branch]
 
 
 def _rules_in(*names: str) -> list[Rule]:

@@ -72,14 +72,14 @@ def lower_array_scatter(m: Match) -> Value | None:
     if not (write := Write.of(m.root)) or not write.is_lowered or not write.at or not write.data.shape:
         return None
     if (blank := Blank.of(write.array)) and _counts_up_to(write.at, write.data.shape[0]):
-        return blank.holding(write.data, as_value(0), grows=True) if blank.size.rank == 0 else None
-    return scattered(write.array, write.at, write.data, grows=True) if write.array.rank else None
+        return blank.holding(write.data, as_value(0), grows=write.grows) if blank.size.rank == 0 else None
+    return scattered(write.array, write.at, write.data, grows=write.grows) if write.array.rank else None
 
 
 @rule(P("tf::TensorListScatterV2")(array, index, shape, size, attrs))
 def lower_list_scatter(m: Match) -> Value:
     """Scattering into a new list is scattering into a blank one."""
-    blank = Blank(op.Max(m[size], 0), m[array].dtype, None, False)
+    blank = Blank(op.Max(m[size], 0), m[array].dtype, None)
     return scattered(blank.zeros(op.Shape(m[array], start=1)), m[index], m[array], grows=True)
 
 
@@ -115,7 +115,7 @@ def stack_array_writes(m: Match) -> dict[Value, Value] | None:
     if not (loop := Repeat.of(m.root)):
         return None
     for state in loop.states:
-        write = Write.of(state.after) if state.after.op in ONE_ROW else None
+        write = Write.of(state.after, loop.captured) if state.after.op in ONE_ROW else None
         if not write or write.array != state.before or not write.is_lowered or not _is_sole_update(state.after, write):
             continue
         if found := _stacked_instead(loop, state, write):

@@ -3,7 +3,7 @@
 A size of the elements that is not known when the array is made starts as 0, and the first write widens it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +25,13 @@ class Write(NamedTuple):
     grows: bool  # whether the index may lie past the end
 
     @staticmethod
-    def of(node: Value) -> "Write | None":
+    def of(node: Value, captured: Mapping[Value, Value] | None = None) -> "Write | None":
         if (slots := ONE_ROW.get(node.op) or MANY_ROWS.get(node.op)) is None:
             return None
         array, index, data = (None if slot is None else node.operand(slot) for slot in slots)
         grows = node.op != f"{_LIST}SetItem" or bool(node.attrs.get("resize_if_index_out_of_bounds"))
+        if (handle := node.operand(0)) and (maker := (captured or {}).get(handle, handle)).op == f"{_ARRAY}V3":
+            grows = bool(maker.attrs.get("dynamic_size"))
         return Write(array, index, data, grows) if array and data else None
 
     @property
@@ -44,17 +46,16 @@ class Blank(NamedTuple):
     size: Value
     dtype: DType
     element_shape: Value | None  # with -1 for an open size; None if the rank is open
-    is_fixed: bool  # whether it cannot grow, whatever its writes say
 
     @staticmethod
     def of(array: Value) -> "Blank | None":
         first, attrs = array.operand(0), array.attrs
         if array.op == f"{_ARRAY}V3" and array.index == 1 and first:
             shape = None if (sizes := attrs.get("element_shape")) is None else as_value(sizes)
-            return Blank(first, DType(attrs.get("dtype", 0)), shape, not attrs.get("dynamic_size"))
+            return Blank(first, DType(attrs.get("dtype", 0)), shape)
         size = as_value(0) if array.op == "tf::EmptyTensorList" else array.operand(1)
         if array.op in (f"{_LIST}Reserve", "tf::EmptyTensorList") and first and size:
-            return Blank(size, DType(attrs.get("element_dtype", 0)), first if first.rank == 1 else None, False)
+            return Blank(size, DType(attrs.get("element_dtype", 0)), first if first.rank == 1 else None)
         return None
 
     def zeros(self, row: Value) -> Value:
@@ -75,9 +76,7 @@ class Blank(NamedTuple):
         before = as_value([0]) if number_in(first) == 0 else op.Max(as_sizes(first), 0) * op.Min(count, 1)
         after = size - before - count
         rest = np.zeros(len(rows.shape or ()) - 1, np.int64)
-        return op.Pad(
-            rows, op.Concat(before, rest, op.Max(after, 0) if grows and not self.is_fixed else after, rest, axis=0)
-        )
+        return op.Pad(rows, op.Concat(before, rest, op.Max(after, 0) if grows else after, rest, axis=0))
 
 
 def int64(number: Value) -> Value:

@@ -6,6 +6,7 @@ from fir.ir import UNKNOWN, Draft, DType, OutPort
 from fir.ops import Body, Placed, Value, constant, op, parameter, place
 from fir.ops.control import KEEPS_RANK
 from fir.ops.values import Expression
+from rewrites.control.copying import named
 
 State = Sequence[Value]
 
@@ -22,14 +23,14 @@ def while_loop(
     counters = parameter("iteration", DType.INT64, ()), parameter("running", DType.BOOL, ())
     body = Body([*counters, *(before[slot] for slot in moving)], [condition(after), *(after[slot] for slot in moving)])
     loop = op.Loop(None, condition(initial), *(initial[slot] for slot in moving), body=body, outputs=len(moving) or 1)
-    finals = dict(zip(moving, _named(loop, name).outputs, strict=False))
+    finals = dict(zip(moving, named(loop, name).outputs, strict=False))
     return [finals.get(slot, first) for slot, first in enumerate(initial)]
 
 
 def either_branch(condition: Value, if_true: State, if_false: State, name: str) -> State:
     """The results of one of two branches. Only that one's expressions are computed."""
     bodies = {"then_branch": Body([], if_true), "else_branch": Body([], if_false)}
-    return _named(op.If(condition, bodies, outputs=len(if_true)), name).outputs
+    return named(op.If(condition, bodies, outputs=len(if_true)), name).outputs
 
 
 def numbered_branch(index: Value, branches: Sequence[State], name: str) -> State:
@@ -61,10 +62,4 @@ def _carried() -> Value:
     value = parameter("", UNKNOWN)
     assert isinstance(value, Expression)
     value.operation.notes = value.operation.notes.set(**{KEEPS_RANK: True})
-    return value
-
-
-def _named(value: Value, name: str) -> Value:
-    assert isinstance(value, Expression)
-    value.operation.name = name
     return value

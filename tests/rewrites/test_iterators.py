@@ -83,3 +83,10 @@ def test_a_loop_that_stays_says_why_once(length, options, reason, caplog):
     assert optimized(running_sum([length, 4, 2], **options)).op_counts["Loop"] == 1
     (message,) = caplog.messages
     assert message.startswith(f"Loop 'sums' stays a Loop: {reason}")
+
+
+def test_a_new_scan_captures_only_constants():
+    x, bias = parameter("x", "float32", [3, 4, 2]), parameter("bias", "float32", [2])
+    i, go = parameter("i", "int64", ()), parameter("go", "bool", ())
+    graph = rewrites.optimize(build([x, bias], op.Loop(3, True, body=Body([i, go], [go, op.Gather(x, i) - bias]))))
+    assert scan_in(graph) == "bias, x, num_scan_inputs=1)"

@@ -11,7 +11,8 @@ X = np.float32([1, -2])
 def carrying(limit, steps="c = Add(a, b) \n d = Identity(b)", returned="float[2] y, float[2] z, float[?, 2] rows"):
     return parse(f"""g(float[2] x, float[2] w, int64 n) => ({returned}) <bool yes = {{1}}> {{
         limit = {limit}
-        y, z, rows = Loop<body=b(int64 i, bool go, float[2] a, float[2] b) => (bool go, float[2] c, float[2] d, float[2] e) {{
+        y, z, rows = Loop<body=b(int64 i, bool go, float[2] a, float[2] b)
+                => (bool go, float[2] c, float[2] d, float[2] e) {{
             {steps}
             e = Neg(a)
         }}>(limit, yes, x, w)

@@ -196,3 +196,10 @@ def test_state_whose_rank_changes_is_refused():
     )
     with pytest.raises(fir.Error, match="whose rank changes"):
         rewrites.optimize(tf.graph(y=y))
+
+
+def test_a_branch_that_is_never_taken_may_hold_anything():
+    tf = Frames()
+    x = tf.placeholder("x", [3])
+    (y,) = tf.cond(tf.const(False), lambda: [tf.op("ApplyAdam", x)], lambda: [tf.op("Neg", x)])
+    assert rewrites.optimize(tf.graph(y=y)).op_counts == {"Neg": 1}
