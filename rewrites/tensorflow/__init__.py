@@ -17,6 +17,7 @@ LOWERINGS: tuple[str, ...] = (
     "reductions",
     "convolutions",
     "arrays",
+    "ragged",
 )
 
 

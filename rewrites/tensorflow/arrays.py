@@ -14,7 +14,7 @@ from rewrites.tensorflow.buffers import (
     Write,
     int64,
     length_of,
-    rows_written,
+    row_written,
     scattered,
 )
 
@@ -57,11 +57,9 @@ def lower_array_size(m: Match) -> Value:
     return op.Cast(_size_of(m[array]), DType.INT32)
 
 
-@rule(P("tf::TensorArrayConcatV3")(handle, array, ...))
-def lower_array_concat(m: Match) -> Value | None:
+@rule(either(P("tf::TensorArrayConcatV3")(handle, array, ...), P("tf::TensorListConcatV2")(array, ...)))
+def lower_array_concat(m: Match) -> Value:
     """The concatenation of elements of one shape is the array with its first two axes joined."""
-    if not m[handle].attrs.get("identical_element_shapes") or (m[array].rank or 0) < 2:
-        return m.miss("its elements may differ in shape")
     joined = length_of(m[array]) * op.Shape(m[array], start=1, end=2)
     return op.Reshape(m[array], op.Concat(joined, op.Shape(m[array], start=2), axis=0), allowzero=1)
 
@@ -128,6 +126,8 @@ def stack_array_writes(m: Match) -> dict[Value, Value] | None:
 def _stacked_instead(loop: Repeat, state: State, write: Write) -> dict[Value, Value] | None:
     initial, blank = state.initial, Blank.of(state.initial)
     step = (counter.step if (counter := counter_of(loop, write.at)) else None) if write.at else 1
+    if blank and blank.is_ragged:
+        return None
     # Only an earlier write tells the shape of the rows for certain, which a Loop that takes no step does not.
     if step not in (-1, 0, 1) or not state.final or not (blank.size.rank == 0 if blank else initial.op == "ScatterND"):
         return None
@@ -156,11 +156,11 @@ def lower_blank_array(m: Match) -> Value | None:
     """A blank array is zeros, of the shape that it declares or of the rank that is later written to it."""
     if not (blank := Blank.of(m.root)) or blank.size.rank != 0 or not blank.dtype:
         return m.miss("its size or the type of its elements is not known")
-    if blank.element_shape:
-        return blank.zeros(blank.element_shape)
-    if (row := next(rows_written(m.root), None)) is None:
-        return m.miss("the rank of its elements is not known")
-    return blank.zeros(as_value([each if isinstance(each, int) else 0 for each in row]))
+    if not (shape := blank.element_shape):
+        if (row := row_written(m.root)) is None:
+            return m.miss("the rank of its elements is not known")
+        shape = as_value([each if isinstance(each, int) and not blank.is_ragged else 0 for each in row])
+    return op.SplitToSequence(blank.zeros(shape), keepdims=0) if blank.is_ragged else blank.zeros(shape)
 
 
 @rule(LOOP)

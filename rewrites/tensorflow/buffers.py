@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fir.ir import Dim, DType, OutPort, Tensor, bodies_of, dims
+from fir.ir import DType, OutPort, Shape, Tensor, bodies_of, dims
 from fir.ops import Placed, Value, as_value, op
 from rewrites.control.repeats import number_in
 
@@ -16,6 +16,8 @@ _LIST, _ARRAY = "tf::TensorList", "tf::TensorArray"
 # For each operator, the slots of the array, the index and what is written. A TensorArray's content follows its flow.
 ONE_ROW = {f"{_ARRAY}WriteV3": (3, 1, 2), f"{_LIST}SetItem": (0, 1, 2), f"{_LIST}PushBack": (0, None, 1)}
 MANY_ROWS = {f"{_ARRAY}ScatterV3": (3, 1, 2), f"{_LIST}ScatterIntoExistingList": (0, 2, 1)}
+_ANY_SHAPES = {f"{_ARRAY}ReadV3", f"{_ARRAY}ConcatV3", f"{_LIST}GetItem", f"{_LIST}ConcatV2"}
+_ONE_SHAPE = {f"{_ARRAY}GatherV3", f"{_LIST}Gather", f"{_LIST}Stack", *MANY_ROWS}
 
 
 class Write(NamedTuple):
@@ -46,16 +48,18 @@ class Blank(NamedTuple):
     size: Value
     dtype: DType
     element_shape: Value | None  # with -1 for an open size; None if the rank is open
+    is_ragged: bool = False
 
     @staticmethod
     def of(array: Value) -> "Blank | None":
         first, attrs = array.operand(0), array.attrs
         if array.op == f"{_ARRAY}V3" and array.index == 1 and first:
             shape = None if (sizes := attrs.get("element_shape")) is None else as_value(sizes)
-            return Blank(first, DType(attrs.get("dtype", 0)), shape)
+            return Blank(first, DType(attrs.get("dtype", 0)), shape, _may_be_ragged(array, shape))
         size = as_value(0) if array.op == "tf::EmptyTensorList" else array.operand(1)
         if array.op in (f"{_LIST}Reserve", "tf::EmptyTensorList") and first and size:
-            return Blank(size, DType(attrs.get("element_dtype", 0)), first if first.rank == 1 else None)
+            shape = first if first.rank == 1 else None
+            return Blank(size, DType(attrs.get("element_dtype", 0)), shape, _may_be_ragged(array, shape))
         return None
 
     def zeros(self, row: Value) -> Value:
@@ -102,19 +106,40 @@ def scattered(array: Value, indices: Value, rows: Value, *, grows: bool) -> Valu
     return op.ScatterND(fitted, op.Unsqueeze(indices, [-1]), rows)
 
 
-def rows_written(array: Placed) -> Iterator[tuple[Dim, ...]]:
-    """The shapes of the rows that are written to an array further on, in bodies too, as far as they are known."""
+def _later_readers(array: Placed) -> Iterator[Placed]:
+    """The nodes that use an array or a later version of it, in bodies too."""
     seen, stack = {array}, [array]
     while stack:
         array = stack.pop()
         reached: list[Placed] = []
         for reader in array.consumers:
-            if (write := Write.of(reader)) and write.array == array:
+            yield reader
+            if reader.op == "tf::Identity" or ((write := Write.of(reader)) and write.array == array):
                 reached.append(reader)
-                if write.data.shape is not None:
-                    yield write.data.shape[reader.op in MANY_ROWS :]
+            if reader.op == "Loop":
+                reached += [
+                    final for first, final in zip(reader.operands[2:], reader.outputs, strict=False) if first == array
+                ]
             for body in bodies_of(reader.attrs).values() if reader.op in ("Loop", "If") else ():
                 inner = zip(reader.operands[::-1], body.inputs[::-1], strict=False)
                 reached += [Placed(body, OutPort(key)) for operand, key in inner if operand == array]
         stack += [each for each in reached if each not in seen]
         seen.update(reached)
+
+
+def row_written(array: Placed) -> Shape | None:
+    """The shape of a row that is written to an array further on, if one is known yet."""
+    writes = ((each, Write.of(each)) for each in _later_readers(array))
+    shapes = (
+        write.data.shape[each.op in MANY_ROWS :] for each, write in writes if write and write.data.shape is not None
+    )
+    return next(shapes, None)
+
+
+def _may_be_ragged(array: Value, element_shape: Value | None) -> bool:
+    """Whether the elements may differ in shape, and are only ever read in ways that allow it."""
+    is_static = element_shape is not None and min(element_shape.ints or [0 if element_shape.shape == (0,) else -1]) >= 0
+    if is_static or array.attrs.get("identical_element_shapes") or not isinstance(array, Placed):
+        return False
+    kinds = {each.op for each in _later_readers(array)}
+    return bool(kinds & _ANY_SHAPES) and not kinds & _ONE_SHAPE

@@ -203,3 +203,19 @@ def test_a_branch_that_is_never_taken_may_hold_anything():
     x = tf.placeholder("x", [3])
     (y,) = tf.cond(tf.const(False), lambda: [tf.op("ApplyAdam", x)], lambda: [tf.op("Neg", x)])
     assert rewrites.optimize(tf.graph(y=y)).op_counts == {"Neg": 1}
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_elements_may_differ_in_shape(grows):
+    tf = Frames()
+    n, zero, one = tf.placeholder("n", [], np.int32), tf.const(0), tf.const(1)
+    array = tf.op("TensorArrayV3", zero if grows else n, dtype=np.int32, dynamic_size=grows)
+
+    def step(i, flow):
+        following = tf.op("AddV2", i, one)
+        return following, tf.op("TensorArrayWriteV3", array, i, tf.op("Range", zero, following, one), flow)
+
+    _, flow = tf.while_loop(lambda i, _: tf.op("Less", i, n), step, [zero, f"{array}:1"])
+    outputs = {"all": tf.op("TensorArrayConcatV3", array, flow), "one": tf.op("TensorArrayReadV3", array, one, flow)}
+    graph = rewrites.optimize(tf.graph(**outputs))
+    assert_gives(graph, {"n:0": np.array(3, np.int32)}, np.int32([0, 0, 1, 0, 1, 2]), np.int32([0, 1]))
