@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from fir.ir import CONSTANT, INPUT, Graph
+from fir.ir import CONSTANT, INPUT, Graph, Tensor
 from fir.ops import Body, Value, call, op, operators_of
 from fir.rewriting import Match, P, attribute, many, rule, scalar, value
+from rewrites.control.repeats import is_later_output
 
 condition, known, captured = value("condition"), scalar("known"), many("captured")
 then_branch, else_branch = attribute("then_branch"), attribute("else_branch")
@@ -12,14 +13,17 @@ _BRANCHES = {"then_branch": then_branch, "else_branch": else_branch}
 _ANY_IF = P.If(condition, captured, **_BRANCHES).output(None)
 
 
-def _is_well_formed(m: Match) -> bool:
-    return all(len(m[branch].outputs) == len(m.node.facts) for branch in (then_branch, else_branch))
+def _is_due(m: Match) -> bool:
+    """Whether this is the first look at an If whose branches suit it."""
+    return not is_later_output(m.root) and all(
+        len(m[branch].outputs) == len(m.node.facts) for branch in (then_branch, else_branch)
+    )
 
 
 @rule(P.If(known, captured, **_BRANCHES).output(None))
 def take_known_branch(m: Match) -> list[Value] | None:
     """If(true, a, b) is a, and If(false, a, b) is b."""
-    return call(m[then_branch if m[known] else else_branch], m[captured]) if _is_well_formed(m) else None
+    return call(m[then_branch if m[known] else else_branch], m[captured]) if _is_due(m) else None
 
 
 @rule(P.If(P.Not(condition), captured, **_BRANCHES).output(None))
@@ -32,27 +36,33 @@ def swap_negated_branches(m: Match) -> list[Value]:
 @rule(_ANY_IF)
 def merge_equal_branches(m: Match) -> list[Value | None] | None:
     """If(c, a, a) is a; so is one output for which both branches return the same constant or outer value."""
-    if not _is_well_formed(m):
+    if not _is_due(m):
         return None
-    numbers: dict[object, int] = {}
-    first, second = (_numbered(m[branch], numbers) for branch in (then_branch, else_branch))
-    body = m[then_branch]
+    body, other = m[then_branch], m[else_branch]
     same = [
-        a == b and (first == second or body.node(port).op in (INPUT, CONSTANT))
-        for a, b, port in zip(first, second, body.results, strict=True)
+        (source := _source(body, a.node)) is not None and source == _source(other, b.node)
+        for a, b in zip(body.results, other.results, strict=True)
     ]
+    numbers: dict[object, int] = {}
+    if body.op_counts == other.op_counts and _numbered(body, numbers) == _numbered(other, numbers):
+        same = [True] * len(same)
     if not any(same):
         return None
     return [result if chosen else None for result, chosen in zip(call(body, m[captured]), same, strict=True)]
+
+
+def _source(body: Graph, key: int) -> Tensor | int | None:
+    """What an input or a constant of a branch is known by in the other branch too."""
+    node = body.nodes[key]
+    return (node.facts[0].value or body.inputs.index(key)) if node.op in (INPUT, CONSTANT) else None
 
 
 def _numbered(body: Graph, numbers: dict[object, int]) -> Sequence[tuple[int, int]]:
     """A number for each result, which two results share only if they are computed alike from the same inputs."""
     operators, found = operators_of(body), dict[int, int]()
     for key, node in body.ordered.items():
-        if node.op in (INPUT, CONSTANT):
-            identity: object = node.facts[0].value or body.inputs.index(key)
-        else:
+        identity: object = _source(body, key)
+        if identity is None:
             operands = tuple(port and (found[port.node], port.index) for port in node.inputs)
             identity = (node.op, node.attrs, len(node.facts), operands) if operators.is_pure(node, body) else object()
         found[key] = numbers.setdefault(identity, len(numbers))
@@ -62,8 +72,8 @@ def _numbered(body: Graph, numbers: dict[object, int]) -> Sequence[tuple[int, in
 @rule(_ANY_IF)
 def drop_unused_branch_outputs(m: Match) -> dict[Value, Value] | None:
     """An output of an If that nothing uses goes, with whatever only it needed."""
-    used = [output for output in m.root.outputs if output.uses]
-    if len(used) in (0, len(m.node.facts)) or not _is_well_formed(m):
+    used = [output for output in m.root.outputs if output.uses] if _is_due(m) else []
+    if len(used) in (0, len(m.node.facts)):
         return None
     results = {name: call(m[branch], m[captured]) for name, branch in _BRANCHES.items()}
     bodies = {name: Body([], [values[output.index] for output in used]) for name, values in results.items()}

@@ -52,13 +52,14 @@ def rearranged(draw, data):
 
 @st.composite
 def rearranged_scans(draw):
-    x = parameter(
-        "x", "float32", [draw(st.sampled_from([size, size, name])) for size, name in zip((2, 3, 4), "abc", strict=True)]
-    )
+    may_be_empty = draw(mostly(False, True))
+    sizes = [dims.symbol(name, int(not may_be_empty)) for name in "abc"]
+    x = parameter("x", "float32", [draw(st.sampled_from([number, size])) for number, size in enumerate(sizes, 2)])
     total, row = parameter("total", "float32", ()), parameter("row", "float32", [None, None])
     body = Body([total, row], [total * 0.5 + 2.0, row - total])
     layout = {f"scan_{side}_directions": [draw(st.integers(0, 1))] for side in ("input", "output")}
-    layout |= {f"scan_{side}_axes": [draw(st.sampled_from([0, 0, 1, -1]))] for side in ("input", "output")}
+    if not may_be_empty:  # or the original crashes the runtime
+        layout |= {f"scan_{side}_axes": [draw(st.sampled_from([0, 0, 1, -1]))] for side in ("input", "output")}
     scan = op.Scan(1.0, rearranged(draw, x), body=body, num_scan_inputs=1, outputs=2, **layout)
     return build([x], {"total": scan, "y": rearranged(draw, scan.outputs[1])})
 
@@ -78,7 +79,8 @@ def double_reversals(draw):
 
 @st.composite
 def unbinding_loops(draw):
-    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, name])) for name in "ab"])
+    # With no step taken, the runtime would make up even the rank of what the original stacks.
+    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, dims.symbol(name, 1)])) for name in "ab"])
     axis, keepdims = draw(st.integers(-1, 1)), draw(mostly(0, 1))
     rows = op.SplitToSequence(x, draw(st.sampled_from([None, 1])), axis=axis, keepdims=keepdims)
     i, running = counters()

@@ -54,10 +54,6 @@ def carrying_scans(draw):
     return build([x, y, start], some_of(draw, scan.outputs))
 
 
-def as_inputs(graph, **numbers):
-    return {name: np.array(number, graph.dtype(graph.port(name)).numpy) for name, number in numbers.items()}
-
-
 @st.composite
 def while_loops(draw):
     """At most a few steps on every feed, as no more than 9 are ever allowed."""
@@ -83,7 +79,8 @@ def while_loops(draw):
     graph = build([x, n, s], dict(zip(("count", "y", "counts"), loop.outputs, strict=True)))
     limits = np.iinfo(dtype)
     pairs = [(0, 3), (3, 0), (2, 2), (-2, 1), (limits.max, 0), (0, limits.max), (0, limits.min), (limits.min, 2)]
-    return Case(graph, [as_inputs(graph, s=first, n=last) for first, last in pairs])
+    feeds = [{"s": np.array(first, dtype), "n": np.array(last, dtype)} for first, last in pairs]
+    return Case(graph, [{**feed, "x": np.ones(size, np.float32)} for feed in feeds for size in (0, 2)])
 
 
 @st.composite

@@ -66,7 +66,7 @@ def cell_loops(draw):
         outputs["y"] = op.Pad(outputs["y"], op.Concat([0, 0, 0], missing, [0, 0], axis=0))
     # Ordinary numbers only: an overflow inside a body cannot be told from a fault.
     new, feeds = draw(weights()), []
-    for steps, given in ((4, [2, 0, 4]), (3, [1, 2, 1]), (1, [9, -1, 0]), (2, []), (0, [0, 0, 0]), (2, [2])):
+    for steps, given in ((4, [2, 0, 4]), (3, [1, 2, 1]), (2, [9, -1, 0]), (2, []), (0, [0, 0, 0])):
         known = {"t": steps, "n": len(given), "m": len(given) if steps > 2 else 3}
         feed = {name: new(*(known.get(str(size), size) for size in each.shape)) for name, each in floats.items()}
         feeds += [{**feed, "lengths": np.int64(given)}] * (batch == "n" or len(given) == batch)

@@ -52,8 +52,8 @@ class Repeat(NamedTuple):
 
     @staticmethod
     def of(root: Placed) -> Repeat | None:
-        """The parts of a Loop or a Scan, unless it is malformed."""
-        if root.fact.fault:
+        """The parts of a Loop or a Scan, unless it is malformed or has been looked at by an earlier output."""
+        if root.fact.fault or is_later_output(root):
             return None
         body: Graph = root.attrs["body"]
         inner = [Placed(body, OutPort(key)) for key in body.inputs]
@@ -139,6 +139,11 @@ class Repeat(NamedTuple):
             return given.get(value) or self.captured.get(value)
 
         return copied(values, stand_in, self.root.header, labels=labels)
+
+
+def is_later_output(root: Placed) -> bool:
+    """A rule is offered each used output of a node. One that looks at the whole node need answer only the first."""
+    return any(root.view.is_connected(OutPort(root.port.node, index)) for index in range(root.index))
 
 
 def is_true(value: Value | None) -> bool:
