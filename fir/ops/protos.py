@@ -1,5 +1,6 @@
 """Tensors, types and attributes as ONNX messages, and back."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,7 +8,12 @@ import onnx
 from onnx import AttributeProto, TensorProto, TypeProto
 
 from fir.ir import UNKNOWN, Dim, DType, Fact, ModelError, Poly, Tensor, UnsupportedError, UsageError, dims, tensor_fact
+from fir.ir.frozen import put
 from fir.ir.tensor import InMemory, Strings
+
+HIGHEST_RANK = 64  # numpy's limit
+_MOST_ELEMENTS = 1 << 58  # numpy counts the bytes in an int64, even of an array that has an empty axis
+_SHORTEST_LIST = 64  # bytes
 
 
 class Verbatim(NamedTuple):
@@ -17,6 +23,20 @@ class Verbatim(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<{len(self.data)} bytes>"
+
+
+class Varints(InMemory):
+    """A tensor that came as a list of varints, shorter than its raw bytes. It is written back as it came."""
+
+    __slots__ = ("listed",)
+    listed: bytes  # a `TensorProto` with only the list
+
+    def __init__(self, tensor: Tensor, listed: bytes) -> None:
+        InMemory.__init__(self, tensor.dtype, tensor.shape, tensor.read(0, tensor.nbytes))
+        put(self, "listed", listed)
+
+    def reshaped(self, shape: tuple[int, ...]) -> Tensor:
+        return Varints(super().reshaped(shape), self.listed)
 
 
 def dtype_from_number(number: int) -> DType:
@@ -31,7 +51,9 @@ _DTYPES = {int(dtype): dtype for dtype in DType}
 
 def tensor_type(proto: TensorProto) -> tuple[DType, tuple[int, ...]]:
     dtype, shape = dtype_from_number(proto.data_type), tuple(proto.dims[:])
-    if not dtype or min(shape, default=0) < 0:
+    if len(shape) > HIGHEST_RANK:
+        raise ModelError(f"tensor {proto.name!r} has {len(shape)} axes, and fir takes at most {HIGHEST_RANK}")
+    if not dtype or (shape and (min(shape) < 0 or math.prod(filter(None, shape)) > _MOST_ELEMENTS)):
         raise ModelError(f"tensor {proto.name!r} has the impossible type {dtype}{list(shape)}")
     return dtype, shape
 
@@ -44,9 +66,21 @@ def tensor_from_proto(proto: TensorProto) -> Tensor:
             return Strings(shape, tuple(proto.string_data))
         if proto.HasField("raw_data"):
             return InMemory(dtype, shape, proto.raw_data)
-        return Tensor.of(onnx.numpy_helper.to_array(proto))
-    except (UsageError, ValueError) as error:
+        return _as_listed(Tensor.of(onnx.numpy_helper.to_array(proto)), proto)
+    except (UsageError, ValueError, TypeError) as error:
         raise ModelError(f"the data of tensor {proto.name!r} does not fit its shape: {error}") from None
+
+
+def _as_listed(tensor: Tensor, proto: TensorProto) -> Tensor:
+    if tensor.nbytes < _SHORTEST_LIST or proto.float_data or proto.double_data:
+        return tensor
+    lists = TensorProto()
+    lists.CopyFrom(proto)
+    for field, _ in lists.ListFields():
+        if not field.name.endswith(("int32_data", "int64_data")):
+            lists.ClearField(field.name)
+    listed = lists.SerializeToString()
+    return Varints(tensor, listed) if len(listed) < tensor.nbytes else tensor
 
 
 def fill_tensor(proto: TensorProto, tensor: Tensor, data: bytes | None = None) -> None:
@@ -55,6 +89,8 @@ def fill_tensor(proto: TensorProto, tensor: Tensor, data: bytes | None = None) -
     proto.dims.extend(tensor.shape)
     if isinstance(tensor, Strings):
         proto.string_data.extend(tensor.items)
+    elif isinstance(tensor, Varints):
+        proto.MergeFromString(tensor.listed)
     else:
         proto.raw_data = b"".join(tensor.chunks()) if data is None else data
 
