@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from fir.formats import expand_call, has_functions, without_unused_functions
+from fir.formats import expand_call, has_functions, inlinable_calls, without_unused_functions
 from fir.ir import STRUCTURAL, Graph, Node, View, everywhere
 from fir.ir.bodies import trim_captures
 from fir.ops import Value, operators_of
@@ -13,11 +13,12 @@ x, operands, attrs = value("x"), many("operands"), others("attrs")
 
 @graph_pass(phase="front", when=has_functions)
 def inline_functions(graph: Graph) -> Graph:
-    """Each call of a local function becomes the function's nodes."""
+    """Each call of a local function becomes the function's nodes. A recursive one stays a call."""
+    is_inlinable = inlinable_calls(graph)
 
     @rule(P()(operands, attrs).output(None))
     def inline_call(m: Match) -> list[Value] | None:
-        results = expand_call(graph.header, m.node.op, m[operands], m[attrs])
+        results = expand_call(graph.header, m.node.op, m[operands], m[attrs]) if is_inlinable(m.node) else None
         return results and results[: len(m.node.facts)]
 
     return without_unused_functions(inline_call(graph))

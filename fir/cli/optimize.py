@@ -7,6 +7,7 @@ import fir
 from fir.cli import checking, interface, precision, preprocessing, report, selection, summary, target
 from fir.cli.progress import working
 from fir.cli.terminal import add_json_flag
+from fir.formats.onnx.files import check_output
 from fir.formats.views.overview import totals
 from fir.rewriting.trace import all_of
 
@@ -30,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    check_output(args.output, args.external_data)
     with summary.collecting() as notices:
         pipeline = selection.pipeline(args)
         with working("loading"):

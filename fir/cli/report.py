@@ -8,6 +8,7 @@ from typing import Any
 
 from fir.cli.progress import working
 from fir.cli.settings import SEVERAL
+from fir.formats.saving import destination
 from fir.formats.views.overview import name_of
 from fir.ir import Graph, UsageError
 from fir.rewriting import Pipeline, Provenance, Step, Trace
@@ -26,9 +27,7 @@ def trace(args: Namespace) -> Trace | None:
         models = (args.input, args.output, f"{args.input}.data", f"{args.output}.data")
         if os.path.realpath(args.report) in map(os.path.realpath, models):
             raise UsageError(f"the report would overwrite the model {args.report}")
-        if os.path.isdir(args.report) or not os.path.isdir(args.report.parent):
-            cause = "it is a folder" if os.path.isdir(args.report) else f"there is no folder {args.report.parent}"
-            raise UsageError(f"cannot write {args.report}: {cause}")
+        destination(args.report)
     return Trace() if args.report or args.origin else None
 
 

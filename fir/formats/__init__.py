@@ -5,18 +5,35 @@ from pathlib import Path
 
 from onnx import ModelProto
 
-from fir.formats.onnx.files import read_binary, read_text, write_file
-from fir.formats.onnx.functions import expand_call, expand_definition, has_functions, without_unused_functions
+from fir.formats.lookalikes import what_else
+from fir.formats.onnx.files import read_binary, write_file
+from fir.formats.onnx.functions import (
+    expand_call,
+    expand_definition,
+    has_functions,
+    inlinable_calls,
+    without_unused_functions,
+)
 from fir.formats.onnx.reader import read_model
+from fir.formats.onnx.text import read_text
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
 from fir.formats.storage import SourceFile
 from fir.formats.tensorflow import is_graph_def, read_graph_def, refuse_saved_model, refuse_unlowered
-from fir.ir import Graph, ModelError
+from fir.ir import Graph, ModelError, UsageError
 from fir.ir.collector import paused_collector
 from fir.ops import STANDARD, Operators
 
-__all__ = ["expand_call", "expand_definition", "has_functions", "load", "save", "to_onnx", "without_unused_functions"]
+__all__ = [
+    "expand_call",
+    "expand_definition",
+    "has_functions",
+    "inlinable_calls",
+    "load",
+    "save",
+    "to_onnx",
+    "without_unused_functions",
+]
 
 
 @paused_collector()
@@ -30,13 +47,15 @@ def load(
     """
     if isinstance(source, ModelProto):
         return read_model(source, Weights(), operators, merge_constants)
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"a model is loaded from a path or an onnx.ModelProto, not from {type(source).__name__}")
     refuse_saved_model(Path(source))
     file = SourceFile(Path(source))
     read = read_text if file.path.suffix == ".onnxtxt" else read_binary
     try:
         return read_graph_def(file, operators) if is_graph_def(file) else read(file, operators, merge_constants)
     except ModelError as error:
-        raise ModelError(f"cannot load {file.path}: {error}") from None
+        raise ModelError(f"cannot load {file.path}: {what_else(file) or error}") from None
 
 
 @paused_collector()

@@ -1,51 +1,70 @@
-"""Weights that stay in their file until they are needed, and files that are replaced all at once."""
+"""Weights that stay in their file until they are needed."""
 
 import os
 import stat
-import sys
-import threading
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from itertools import accumulate
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import TypeAlias
 
 from fir.ir import DType, ModelError, Tensor
 from fir.ir.frozen import put
-from fir.ir.tensor import Recipe
 
 Piece: TypeAlias = bytes | Tensor
-_ONE_AT_A_TIME = 32 << 20  # bytes: two computed weights of this size are never in memory together
+_FLAGS = os.O_RDONLY | os.O_NONBLOCK  # opening a pipe must not wait for a writer
 
 
 class SourceFile:
-    """A file that is kept open and read by offset, so that it outlives being renamed over or deleted."""
+    """A file that is read by offset. One that is kept open outlives being renamed over or deleted."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, keep_open: bool = True) -> None:
         self.path = path
-        try:
-            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        except OSError as error:
-            raise ModelError(f"cannot read {path}: {error.strerror}") from None
-        weakref.finalize(self, os.close, self.descriptor)
-        status = os.fstat(self.descriptor)
-        if not stat.S_ISREG(status.st_mode):
-            raise ModelError(
-                f"cannot read {path}: it is {'a folder' if stat.S_ISDIR(status.st_mode) else 'not a regular file'}"
-            )
-        self.size, self._modified = status.st_size, status.st_mtime_ns
+        self._descriptor: int | None = None
+        with self._opened() as descriptor:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                raise ModelError(f"cannot read {path}: it is {kind}")
+            if keep_open:
+                self._descriptor = os.dup(descriptor)
+                weakref.finalize(self, os.close, self._descriptor)
+        self.size, self._version = status.st_size, _version(status)
 
     def read(self, offset: int, length: int) -> bytes:
-        data = os.pread(self.descriptor, length, offset)
-        while len(data) < length and (more := os.pread(self.descriptor, length - len(data), offset + len(data))):
-            data += more  # one call reads at most 2 GB
-        status = os.fstat(self.descriptor)
-        if len(data) < length or (status.st_size, status.st_mtime_ns) != (self.size, self._modified):
-            raise ModelError(
-                f"{self.path} was overwritten after it was loaded, and its weights are gone; load it again"
-            )
-        return data
+        if self._descriptor is None:
+            with self._opened() as descriptor:
+                return self._read(descriptor, offset, length)
+        return self._read(self._descriptor, offset, length)
+
+    def _read(self, descriptor: int, offset: int, length: int) -> bytes:
+        try:
+            data = os.pread(descriptor, length, offset)
+            while len(data) < length and (more := os.pread(descriptor, length - len(data), offset + len(data))):
+                data += more  # one call reads at most 2 GB
+            if len(data) == length and _version(os.fstat(descriptor)) == self._version:
+                return data
+        except OSError as error:
+            raise self._unreadable(error) from None
+        raise ModelError(f"{self.path} was overwritten after it was loaded, and its weights are gone; load it again")
+
+    @contextmanager
+    def _opened(self) -> Iterator[int]:
+        try:
+            descriptor = os.open(self.path, _FLAGS)
+            try:
+                yield descriptor
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: OSError) -> ModelError:
+        return ModelError(f"cannot read {self.path}: {error.strerror}")
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class Stored(Tensor):
@@ -69,60 +88,3 @@ class Stored(Tensor):
 
 def size_of(piece: Piece) -> int:
     return len(piece) if isinstance(piece, bytes) else piece.nbytes
-
-
-def write_pieces(target: BinaryIO, pieces: Sequence[Piece]) -> None:
-    """Fills an empty file. Two threads share the work, so that computing one weight overlaps with writing another."""
-    *offsets, total = accumulate(map(size_of, pieces), initial=0)
-    if sys.platform == "linux" and total:  # quicker to write, and a full disk shows at once
-        os.posix_fallocate(target.fileno(), 0, total)
-    jobs, failures, large = iter(list(zip(pieces, offsets, strict=True))), list[BaseException](), threading.Lock()
-
-    def work() -> None:
-        try:
-            for piece, offset in jobs:
-                with large if isinstance(piece, Recipe) and piece.nbytes > _ONE_AT_A_TIME else nullcontext():
-                    for chunk in [piece] if isinstance(piece, bytes) else piece.chunks():
-                        if failures:
-                            return
-                        offset = _write_at(target.fileno(), chunk, offset)
-        except BaseException as error:
-            failures.append(error)
-
-    helper = threading.Thread(target=work)
-    helper.start()
-    try:
-        work()
-        helper.join()
-    except BaseException as error:  # such as Ctrl-C while waiting
-        failures.append(error)
-        helper.join()
-    if failures:
-        raise failures[0]
-
-
-def _write_at(descriptor: int, data: bytes, offset: int) -> int:
-    done = 0
-    while done < len(data):
-        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
-    return offset + done
-
-
-def beside(path: Path) -> Path:
-    """An unused name in the same folder."""
-    return path.with_name(f"fir-{os.urandom(8).hex()}.tmp")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` when the block ends, and leaves no trace if the block fails."""
-    temporary = beside(path)
-    try:
-        with open(temporary, "xb") as file:
-            yield file
-        temporary.replace(path)
-    except OSError as error:
-        raise ModelError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if os.path.lexists(temporary):
-            temporary.unlink()

@@ -1,21 +1,28 @@
-"""ONNX files: binary or text, with or without a data file beside them."""
+"""ONNX files, with or without a data file beside them."""
 
+import logging
 import os
+from itertools import count
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from onnx import TensorProto
 
 from fir.formats.onnx import leftovers, wire
 from fir.formats.onnx.reader import read_model
+from fir.formats.onnx.text import to_text
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
-from fir.formats.storage import Piece, SourceFile, beside, replacing, size_of, write_pieces
-from fir.ir import DType, Graph, ModelError, Tensor
+from fir.formats.saving import destination, staging
+from fir.formats.storage import Piece, SourceFile, size_of
+from fir.ir import DType, Graph, ModelError, Tensor, UsageError
 from fir.ops import Operators
-from fir.ops.protos import fill_tensor
+from fir.ops.protos import Varints, fill_tensor
 
+log = logging.getLogger(__name__)
+
+_OTHER_FORMATS = (".pbtxt", ".textproto", ".prototxt", ".txtpb", ".json", ".onnxjson")
 LARGEST_MESSAGE = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 4096  # so that a runtime can map each tensor of a data file into memory
 
@@ -24,31 +31,50 @@ def read_binary(file: SourceFile, operators: Operators, merge_constants: bool) -
     tokens = wire.Tokens()
     try:
         model = onnx.ModelProto.FromString(wire.strip_payloads(file.read, file.size, tokens))
-    except DecodeError:
-        raise ModelError("it is not a valid protobuf message") from None
+    except DecodeError as error:
+        deep = "depth" in str(error).lower()
+        raise ModelError(wire.TOO_DEEP if deep else "it is damaged, or not an ONNX model") from None
     return read_model(model, Weights(file, tokens), operators, merge_constants)
 
 
-def read_text(file: SourceFile, operators: Operators, merge_constants: bool) -> Graph:
-    try:
-        model = onnx.parser.parse_model(file.read(0, file.size).decode("utf-8-sig"))
-    except (onnx.parser.ParseError, UnicodeDecodeError) as error:
-        raise ModelError(f"it is not in ONNX's text form: {error}") from None
-    return read_model(model, Weights(file), operators, merge_constants)
+def check_output(path: Path, external_data: bool | None) -> Path:
+    """The file that saving to `path` replaces. What is bound to fail does so here, before any work."""
+    if path.suffix in _OTHER_FORMATS:
+        raise UsageError(f"cannot write {path}: fir writes .onnx and .onnxtxt, and that name promises another format")
+    if path.suffix == ".onnxtxt" and external_data:
+        raise UsageError(f"cannot write {path}: a text model holds its weights itself, not as external data")
+    return destination(path)
 
 
 def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:
+    real, came_from = check_output(path, external_data), graph.header.notes.get(leftovers.EXTERNAL)
+    needed = came_from.needed_after_replacing(real) if came_from else frozenset()
+    if real in needed:
+        raise ModelError(f"cannot write {path}: it holds the weights of {came_from.model}")
+    pieces: list[Piece] = []
     if path.suffix == ".onnxtxt":
-        with replacing(path) as file:
-            file.write(onnx.printer.to_text(write_model(graph)).encode())
-        return
-    if not (leftovers.EXTERNAL in graph.header.notes if external_data is None else external_data):
+        pieces = [to_text(graph).encode()]
+    elif not (came_from if external_data is None else external_data):
         pieces = _single_file(graph)
-        if sum(map(size_of, pieces)) <= LARGEST_MESSAGE:
-            with replacing(path) as file:
-                write_pieces(file, pieces)
-            return
-    _write_with_data(graph, path)
+    if pieces and sum(map(size_of, pieces)) <= LARGEST_MESSAGE:
+        with staging(real) as stage:
+            stage.publish((stage.write(pieces, real), real))
+    elif real.parent == path.parent.resolve():
+        _write_with_data(graph, real, _data_file(real, needed))
+    else:  # a runtime would look for the data beside whichever of the two names it is given
+        raise ModelError(f"cannot write {path} with a data file: it is a link to {real}, in another folder")
+
+
+def _data_file(path: Path, needed: frozenset[Path]) -> Path:
+    names = (path.with_name(f"{path.name}{f'.{number}' if number else ''}.data") for number in count())
+    data = next(name for name in names if Path(os.path.realpath(name)) not in needed)
+    if data.name != f"{path.name}.data":
+        log.warning("the weights go to %s, since the model that was loaded needs %s.data", data.name, path.name)
+    if data.name != data.name.encode(errors="replace").decode():
+        raise ModelError(f"cannot write {data}: the name of a data file must be valid UTF-8")
+    if not data.is_symlink():  # what a link leads to may be another model's, so only the link is replaced
+        destination(data)
+    return data
 
 
 def _is_large(tensor: Tensor) -> bool:
@@ -59,13 +85,14 @@ def _single_file(graph: Graph) -> list[Piece]:
     tokens, tensors = wire.Tokens(), list[Tensor]()
 
     def store(proto: TensorProto, tensor: Tensor) -> None:
-        fill_tensor(proto, tensor, tokens.make(0, len(tensors), 0) if _is_large(tensor) else None)
+        spliced = _is_large(tensor) and not isinstance(tensor, Varints)
+        fill_tensor(proto, tensor, tokens.make(0, len(tensors), 0) if spliced else None)
         tensors.append(tensor)
 
-    return wire.splice_payloads(write_model(graph, store).SerializeToString(), tokens, tensors)
+    return wire.splice_payloads(_serialized(write_model(graph, store)), tokens, tensors)
 
 
-def _write_with_data(graph: Graph, path: Path) -> None:
+def _write_with_data(graph: Graph, path: Path, data: Path) -> None:
     pieces: list[Piece] = []
     locations: list[onnx.StringStringEntryProto] = []
     size = 0
@@ -84,24 +111,24 @@ def _write_with_data(graph: Graph, path: Path) -> None:
 
     model = write_model(graph, store)
 
-    def write_model_for(data: Path) -> None:
+    def reading(source: Path) -> list[Piece]:
         for entry in locations:
-            entry.value = data.name
-        with replacing(path) as file:
-            file.write(model.SerializeToString())
+            entry.value = source.name
+        return [_serialized(model)]
 
-    # Two files cannot be replaced at once. Going by way of a third name, the model on disk always finds its own data.
-    final = path.with_name(f"{path.name}.data")
-    interim = beside(final) if os.path.lexists(final) else final
-    with replacing(interim) as file:
-        write_pieces(file, pieces)
+    with staging(path) as stage:
+        weights = stage.write(pieces, data if data.exists() else path)
+        final = stage.write(reading(data), path)
+        if path.exists() and os.path.lexists(data):
+            # Two files cannot be replaced at once. By way of a third name, the model always finds its own data.
+            interim = stage.write(reading(weights), path)
+            stage.publish((interim, path), (stage.duplicate(weights), data), (final, path))
+        else:
+            stage.publish((weights, data), (final, path))
+
+
+def _serialized(model: onnx.ModelProto) -> bytes:
     try:
-        write_model_for(interim)
-    except ModelError:
-        interim.unlink()
-        raise
-    if interim != final:
-        final.unlink()
-        os.link(interim, final)
-        write_model_for(final)
-        interim.unlink()
+        return model.SerializeToString()
+    except EncodeError:
+        raise ModelError("the model passes protobuf's limit of 2 GB even without its large weights") from None

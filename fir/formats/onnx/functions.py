@@ -1,21 +1,75 @@
 """A model's local functions, which stay in ONNX form until a call is expanded."""
 
-from collections.abc import Sequence
+import graphlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import onnx
 
 from fir.formats.onnx.leftovers import FUNCTIONS
-from fir.formats.onnx.reader import OVERLOAD, Reader, Scope, op_name, opsets_of
+from fir.formats.onnx.oddities import op_name
+from fir.formats.onnx.reader import OVERLOAD, Reader, Scope, opsets_of
 from fir.formats.onnx.weights import Weights
-from fir.ir import Attrs, Graph, Header, bodies_of
+from fir.formats.onnx.wire import DEEPEST_NESTING
+from fir.ir import Attrs, Graph, Header, Node, UnsupportedError, bodies_of
 from fir.ops import STANDARD, Value, call, signature
 from fir.ops.protos import fill_attribute, fill_type
+
+Key: TypeAlias = tuple[str, str]  # a function's operator and overload
+
+MOST_INLINED = 1_000_000  # nodes
+DEEPEST_CALLS = 64
+
+
+class _Extent(NamedTuple):
+    """What a call comes to when it is expanded all the way."""
+
+    nodes: int = 0
+    calls: int = 0  # within calls
+    bodies: int = 0  # within bodies
 
 
 def has_functions(graph: Graph) -> bool:
     return FUNCTIONS in graph.header.notes
+
+
+def _key(node: Node) -> Key:
+    return node.op, node.attrs.get(OVERLOAD, "")
+
+
+def inlinable_calls(graph: Graph) -> Callable[[Node], bool]:
+    """Tells the calls of local functions that lead to no recursion. Raises if expanding them would pass a limit."""
+    uses: dict[Key, list[tuple[Key, int]]] = {
+        key: list(_operators_in(function.node))
+        for key, function in _by_name(graph.header.notes.get(FUNCTIONS, ())).items()
+    }
+    extents: dict[Key, _Extent] = {}
+
+    def extent_of(used: list[tuple[Key, int]]) -> _Extent:
+        parts = [(extents.get(op, _Extent(1)), depth) for op, depth in used]
+        return _Extent(
+            sum(part.nodes for part, _ in parts) or 1,
+            max((part.calls + 1 for part, _ in parts), default=0),
+            max((part.bodies + depth for part, depth in parts), default=0),
+        )
+
+    order = graphlib.TopologicalSorter({op: [name for name, _ in used if name in uses] for op, used in uses.items()})
+    with suppress(graphlib.CycleError):  # what is on a cycle, or calls into one, never becomes ready
+        order.prepare()
+    while ready := order.get_ready():
+        extents.update({op: extent_of(uses[op]) for op in ready})
+        order.done(*ready)
+    nodes = ((node, each.header.depth) for each in graph.walk() for _, node in each.operations())
+    whole = extent_of([(key, depth) for node, depth in nodes if (key := _key(node)) in extents])
+    limits = {MOST_INLINED: "nodes", DEEPEST_CALLS: "calls within calls", DEEPEST_NESTING: "bodies within bodies"}
+    for found, (limit, kind) in zip(whole, limits.items(), strict=True):
+        if found > limit:
+            raise UnsupportedError(
+                f"the local functions expand to more than {limit:,} {kind}; skip inline_functions to keep the calls"
+            )
+    return lambda node: _key(node) in extents
 
 
 def expand_call(top: Header, op: str, operands: Sequence[Value | None], attrs: Attrs) -> list[Value] | None:
@@ -82,7 +136,12 @@ def without_unused_functions(graph: Graph) -> Graph:
     functions, used, size = _by_name(stored), set(graph.op_counts), 0
     while len(used) > size:
         size = len(used)
-        used |= {name for (op, _), function in functions.items() if op in used for name in _called(function.node)}
+        used |= {
+            name
+            for (op, _), function in functions.items()
+            if op in used
+            for (name, _), _ in _operators_in(function.node)
+        }
     kept = tuple(function.SerializeToString() for (op, _), function in functions.items() if op in used)
     return (
         graph
@@ -92,12 +151,15 @@ def without_unused_functions(graph: Graph) -> Graph:
 
 
 @lru_cache(maxsize=1)
-def _by_name(stored: tuple[bytes, ...]) -> dict[tuple[str, str], onnx.FunctionProto]:
+def _by_name(stored: tuple[bytes, ...]) -> dict[Key, onnx.FunctionProto]:
     return {
         (op_name(each.domain, each.name), each.overload): each for each in map(onnx.FunctionProto.FromString, stored)
     }
 
 
-def _called(nodes: Sequence[onnx.NodeProto]) -> set[str]:
-    inner = (_called(attribute.g.node) for node in nodes for attribute in node.attribute)
-    return {op_name(node.domain, node.op_type) for node in nodes}.union(*inner)
+def _operators_in(nodes: Sequence[onnx.NodeProto], depth: int = 0) -> Iterator[tuple[Key, int]]:
+    """The operator of each node, with the number of bodies around it."""
+    for node in nodes:
+        yield (op_name(node.domain, node.op_type), node.overload), depth
+        for attribute in node.attribute:
+            yield from _operators_in(attribute.g.node, depth + 1)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import graphlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import onnx
@@ -11,8 +10,9 @@ from onnx import AttributeProto, GraphProto, NodeProto
 
 from fir.formats.onnx import leftovers
 from fir.formats.onnx.leftovers import SPARSE, leftover
+from fir.formats.onnx.oddities import check_names, checked_op, in_order, refuse_conflicts, with_type
 from fir.formats.onnx.weights import Weights
-from fir.formats.onnx.wire import DEEPEST_NESTING
+from fir.formats.onnx.wire import DEEPEST_NESTING, TOO_DEEP
 from fir.ir import (
     CONSTANT,
     DECLARED,
@@ -38,6 +38,7 @@ from fir.ops.spelling import spelling
 
 OVERLOAD = "@overload"  # as an attribute, so that calls of different overloads differ
 _LITERAL_DTYPES = {"value_float": DType.FLOAT32, "value_int": DType.INT64, "value_string": DType.STRING}
+_BODY_OR_UNTYPED = (AttributeProto.GRAPH, AttributeProto.UNDEFINED)
 _SHORT = 512  # bytes: attributes up to this size are decoded once for all the nodes that have them
 
 
@@ -55,11 +56,22 @@ class UndefinedNameError(ModelError):
 
 def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators, merge_constants: bool = True) -> Graph:
     if not model.HasField("graph") or not model.opset_import:
-        raise ModelError(f"it has no {'opset' if model.HasField('graph') else 'graph'}")
+        lack = "names no opset" if model.HasField("graph") else "has no graph"
+        raise ModelError(f"the model {lack}: it is cut short, or not an ONNX model")
+    if model.training_info:
+        raise UnsupportedError(
+            "the model has training_info, which names and updates values that a rewrite would change; "
+            "to use it for inference, clear that field first"
+        )
+    for function in model.functions:
+        check_names(function.name, function.domain, function.overload)
     opsets = {
         **opsets_of(each for function in model.functions for each in function.opset_import),
         **opsets_of(model.opset_import),
     }
+    check_names(*opsets)
+    if not all(0 <= version < 1 << 31 for version in opsets.values()):
+        raise ModelError(f"it has an impossible opset among {opsets}")
     if (opset := opsets.get("", 0)) > NEWEST_OPSET:
         raise UnsupportedError(f"opset {opset} is newer than the installed onnx package, which knows {NEWEST_OPSET}")
     reader = Reader(weights, opset, overridable=model.ir_version >= 4, merge_constants=merge_constants)
@@ -67,8 +79,8 @@ def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators, m
     scope.read_graph(model.graph)
     notes = {
         leftovers.MODEL: leftover(model, leftovers.MODEL_FIELDS),
-        leftovers.FUNCTIONS: tuple(function.SerializeToString() for function in model.functions) or None,
-        leftovers.EXTERNAL: bool(weights.external) or None,
+        leftovers.FUNCTIONS: tuple(map(weights.carried, model.functions)) or None,
+        leftovers.EXTERNAL: weights.data_files(),
         leftovers.ORIGINAL_OPSET: opset,
         leftovers.TYPED: _states_shapes(model.graph) or None,
     }
@@ -79,10 +91,6 @@ def read_model(model: onnx.ModelProto, weights: Weights, operators: Operators, m
 
 def opsets_of(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {"" if each.domain == "ai.onnx" else each.domain: each.version for each in imports}
-
-
-def op_name(domain: str, name: str) -> str:
-    return name if domain in ("", "ai.onnx") else f"{domain}::{name}"
 
 
 class Reader:
@@ -103,8 +111,12 @@ class Reader:
 
     def attributes(self, protos: Sequence[AttributeProto]) -> tuple[Attrs, list[AttributeProto]]:
         """The attributes that are not bodies, decoded, and those that are."""
-        bodies = [proto for proto in protos if proto.type == AttributeProto.GRAPH]
-        others = [proto for proto in protos if proto.type != AttributeProto.GRAPH] if bodies else protos
+        others, bodies = protos, []
+        if any([proto.type in _BODY_OR_UNTYPED for proto in protos]):  # noqa: C419
+            typed = [proto if proto.type else with_type(proto) for proto in protos]
+            bodies = [proto for proto in typed if proto.type == AttributeProto.GRAPH]
+            others = [proto for proto in typed if proto.type != AttributeProto.GRAPH]
+            check_names(*(proto.name for proto in bodies))
         key = tuple([proto.SerializeToString() for proto in others])
         if (attrs := self._decoded.get(key)) is None:
             attrs = Attrs((proto.name, value) for proto in others if (value := self._attribute(proto)) is not None)
@@ -113,11 +125,15 @@ class Reader:
         return attrs, bodies
 
     def _attribute(self, proto: AttributeProto) -> Any:
+        check_names(proto.name)
         if proto.ref_attr_name:
             return self.arguments.get(proto.ref_attr_name)
         if proto.type == AttributeProto.GRAPHS:
             raise UnsupportedError(f"attribute {proto.name!r} is a list of graphs, which fir does not read")
-        return self.weights.tensor(proto.t) if proto.type == AttributeProto.TENSOR else plain_attribute(proto)
+        if proto.type == AttributeProto.TENSOR:
+            return self.weights.tensor(proto.t)
+        value = plain_attribute(proto)
+        return Verbatim(self.weights.carried(proto)) if isinstance(value, Verbatim) else value
 
 
 class Scope:
@@ -125,7 +141,7 @@ class Scope:
 
     def __init__(self, reader: Reader, header: Header, outer: Scope | None = None) -> None:
         if header.depth > DEEPEST_NESTING:
-            raise ModelError(f"its bodies are nested more than {DEEPEST_NESTING} deep")
+            raise ModelError(TOO_DEEP)
         self.reader, self.outer = reader, outer
         self.draft = Graph(header).draft()
         self.ports: dict[str, OutPort | None] = {"": None}
@@ -139,6 +155,16 @@ class Scope:
         draft.header = draft.header._replace(name=graph.name, notes=_source(leftover(graph, leftovers.GRAPH_FIELDS)))
         initializers = {tensor.name: tensor for tensor in graph.initializer}
         sparse = {tensor.values.name: tensor for tensor in graph.sparse_initializer}
+        if len(initializers) < len(graph.initializer):
+            refuse_conflicts(graph.initializer, initializers, self.reader.weights)
+        for value in (*graph.input, *graph.output):
+            check_names(graph.name, value.name, *(dim.dim_param for dim in value.type.tensor_type.shape.dim))
+        if graph.quantization_annotation:
+            named = (each.value for note in graph.quantization_annotation for each in note.quant_parameter_tensor_names)
+            held = Attrs(
+                (name, self.reader.weights.tensor(initializers[name])) for name in named if name in initializers
+            )
+            draft.header = draft.header._replace(notes=draft.header.notes.set(**{leftovers.QUANTIZATION: held}))
         for value in graph.input:
             if value.name in initializers and not self.reader.overridable:
                 continue
@@ -164,7 +190,7 @@ class Scope:
             try:
                 self._read_node(node)
             except UndefinedNameError:
-                for later in _sorted(nodes[position:]):
+                for later in in_order(nodes[position:]):
                     self._read_node(later)
                 return
 
@@ -190,13 +216,16 @@ class Scope:
         return self.captured[outer]
 
     def _define(self, name: str, port: OutPort) -> None:
-        if name in self.ports:
+        if name in self.ports or type(name) is not str:
+            check_names(name)
             raise ModelError(f"the value {name!r} has two producers" if name else "an input or initializer has no name")
         self.ports[name] = port
 
     def _read_node(self, proto: NodeProto) -> None:
         draft, ports = self.draft, self.ports
-        op = op_name(domain, proto.op_type) if (domain := proto.domain) else proto.op_type
+        op, domain, title = proto.op_type, proto.domain, proto.name
+        if domain or type(op) is not str or type(title) is not str or not op.isidentifier():
+            op = checked_op(domain, op, title)
         labels = tuple(proto.output[:])
         inputs = tuple([ports[name] if name in ports else self._lookup(name) for name in proto.input[:]])
         attrs, bodies = self.reader.attributes(found) if (found := proto.attribute[:]) else (EMPTY, None)
@@ -207,13 +236,14 @@ class Scope:
         if proto.doc_string or proto.metadata_props or proto.device_configurations:
             notes = _source(leftover(proto, leftovers.NODE_FIELDS))
         if proto.overload:
+            check_names(proto.overload)
             attrs = attrs.set(**{OVERLOAD: proto.overload})
         op, inputs, attrs = spelling(op, self.reader.opset).read(inputs, attrs, len(labels), draft)
         if bodies:
             inputs, attrs = self._with_bodies(op, inputs, attrs, bodies)
         if operators_of(draft).is_opaque(op):
             notes = notes.set(**{DECLARED: tuple(map(self._stated_type, labels))})
-        key = draft.add(op, inputs, attrs, len(labels) or 1, proto.name, labels, notes)
+        key = draft.add(op, inputs, attrs, len(labels) or 1, title, labels, notes)
         for index, label in enumerate(labels):
             if label:
                 self._define(label, new_port((key, index)))
@@ -222,12 +252,15 @@ class Scope:
         if len(attrs) != 1 or len(labels) != 1:
             raise ModelError(f"the Constant for {list(labels)} does not have exactly one value and one output")
         ((kind, value),), (label,) = attrs.items(), labels
-        if kind == "sparse_value":
+        if kind == "sparse_value" and isinstance(value, Verbatim):
             return label, self._sparse(AttributeProto.FromString(value.data).sparse_tensor, label, as_node=True)
         if not isinstance(value, Tensor):
             if (dtype := _LITERAL_DTYPES.get(kind.removesuffix("s"))) is None:
                 raise ModelError(f"the Constant for {label!r} has no usable value")
-            value = Tensor.of(() if isinstance(value, Verbatim) else value, dtype)
+            try:
+                value = Tensor.of(() if isinstance(value, Verbatim) else value, dtype)
+            except (ValueError, OverflowError):
+                raise ModelError(f"the {kind} of the Constant for {label!r} has the wrong type") from None
         if not self.reader.merge_constants or value.nbytes > _SHORT:
             return label, self.draft.add_constant(value, label)
         if (port := self._constants.get(value)) is None:
@@ -237,7 +270,7 @@ class Scope:
         return label, port
 
     def _sparse(self, proto: onnx.SparseTensorProto, label: str, *, as_node: bool) -> OutPort:
-        attrs = Attrs(tensor=proto.SerializeToString(), as_node=int(as_node))
+        attrs = Attrs(tensor=self.reader.weights.carried(proto), as_node=int(as_node))
         notes = Attrs({DECLARED: (Fact(dtype_from_number(proto.values.data_type), tuple(proto.dims)),)})
         return OutPort(self.draft.add(SPARSE, (), attrs, 1, "", (label,), notes))
 
@@ -264,24 +297,3 @@ class Scope:
 
 def _source(data: bytes | None) -> Attrs:
     return EMPTY if data is None else Attrs({SOURCE: data})
-
-
-def _sorted(nodes: Sequence[NodeProto]) -> list[NodeProto]:
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        index: [producer[name] for name in _names_read(node) if name in producer] for index, node in enumerate(nodes)
-    }
-    try:
-        return [nodes[index] for index in graphlib.TopologicalSorter(needs).static_order()]
-    except graphlib.CycleError as error:
-        cycle = " -> ".join(repr(nodes[index].output[0]) for index in error.args[1][:8])
-        raise ModelError(f"its nodes form a cycle: {cycle}") from None
-
-
-def _names_read(node: NodeProto) -> Iterator[str]:
-    yield from node.input
-    for body in (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH):
-        own = {each.name for each in body.input} | {each.name for each in body.initializer}
-        own |= {name for each in body.node for name in each.output}
-        read = (*(name for each in body.node for name in _names_read(each)), *(each.name for each in body.output))
-        yield from (name for name in read if name not in own)

@@ -12,8 +12,11 @@ Read: TypeAlias = Callable[[int, int], bytes]  # (offset, length)
 
 LARGE = 4096  # bytes: a smaller payload costs less to copy than to step over
 DEEPEST_NESTING = 30  # bodies within bodies; protobuf's own parser stops a little later
+TOO_DEEP = f"its bodies or types are nested more than {DEEPEST_NESTING} deep"
 
 RAW_DATA, FLOAT_DATA, DOUBLE_DATA = 9, 4, 10
+_CUT_SHORT = "it is cut short (truncated, as by an unfinished download), or not a model"
+_NOT_PROTOBUF = "it is damaged, or not a model: it is not in protobuf form"
 _WINDOW = 1 << 14
 _TOKEN = struct.Struct("<16sBQQ")
 
@@ -88,7 +91,7 @@ def _rewrite(
     depth: int = 0,
 ) -> list[Piece]:
     if depth > 3 * DEEPEST_NESTING + 4:
-        raise ModelError(f"its bodies are nested more than {DEEPEST_NESTING} deep")
+        raise ModelError(TOO_DEEP)
     fields = _fields(read, start, end)
     if message == "tensor":
         # A payload that comes in several parts, or twice, is for the real parser to sort out.
@@ -125,9 +128,9 @@ def _fields(read: Read, position: int, end: int) -> Iterator[tuple[int, int, int
         elif tag & 7 in (1, 5):
             cursor += 8 if tag & 7 == 1 else 4
         else:
-            raise ModelError("it is not in protobuf form")
+            raise ModelError(_NOT_PROTOBUF)
         if base + cursor > end:
-            raise ModelError("it is cut short")
+            raise ModelError(_CUT_SHORT)
         yield tag >> 3, position, first, base + cursor
         position = base + cursor
 
@@ -141,7 +144,7 @@ def _read_varint(data: bytes, cursor: int) -> tuple[int, int]:
         shift += 7
         if byte < 128:
             return value, cursor + shift // 7
-    raise ModelError("it is cut short" if shift < 70 else "it is not in protobuf form")
+    raise ModelError(_CUT_SHORT if shift < 70 else _NOT_PROTOBUF)
 
 
 def _varint(value: int) -> bytes:

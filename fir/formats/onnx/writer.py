@@ -122,6 +122,20 @@ class _Writer:
         for port, name in copies:
             proto.node.add(op_type="Identity", input=[names[port]], output=[name])
             self.domains.add("")
+        if proto.quantization_annotation:
+            self._write_annotations(proto, graph, set(names.values()))
+
+    def _write_annotations(self, proto: GraphProto, graph: Graph, written: set[str]) -> None:
+        """A quantization annotation stays if its value does, and brings along the scales that no node uses."""
+        held = graph.header.notes.get(leftovers.QUANTIZATION, {})
+        for index, note in reversed(list(enumerate(proto.quantization_annotation))):
+            missing = [each.value for each in note.quant_parameter_tensor_names if each.value not in written]
+            if note.tensor_name not in written or not all(name in held for name in missing):
+                del proto.quantization_annotation[index]
+                continue
+            for name in dict.fromkeys(missing):
+                self.store(proto.initializer.add(name=name), held[name])
+                written.add(name)
 
     def _spelled(self, graph: Graph) -> list[tuple[int, Written | None]]:
         """The nodes to write, last first. One that serves only operands that the opset spells otherwise is left out."""

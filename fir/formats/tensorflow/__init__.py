@@ -1,5 +1,6 @@
 """Frozen TensorFlow graphs. This module only tells them from other files; the reader is imported when one comes."""
 
+import os
 from pathlib import Path
 
 from fir.formats.onnx.leftovers import ORIGINAL_OPSET
@@ -35,7 +36,7 @@ def refuse_unlowered(graph: Graph) -> None:
 
 def refuse_saved_model(path: Path) -> None:
     """A SavedModel or a checkpoint keeps its weights in variables, which only TensorFlow can restore."""
-    if path.name in _SAVED_MODEL or any((path / name).is_file() for name in _SAVED_MODEL) or path.suffix == ".meta":
+    if path.name in _SAVED_MODEL or any(os.path.isfile(path / name) for name in _SAVED_MODEL) or path.suffix == ".meta":
         kind = "checkpoint" if path.suffix == ".meta" else "SavedModel"
         raise ModelError(f"cannot load {path}: it is a TensorFlow {kind}, not a frozen graph. {HOW_TO_FREEZE}")
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 
-from fir.formats.storage import replacing
+from fir.formats.saving import replacing
 from fir.formats.views.drawings import Drawings
 from fir.formats.views.overview import in_units, operator_changes, totals
 from fir.ir import Graph, printable
