@@ -49,11 +49,16 @@ def moved(inputs, outputs, opset, to=21):
     return Case(graph.with_header(opsets=graph.header.opsets.set(**{"": to})), reference=graph)
 
 
+def on_one_feed(graph):
+    """Telling rounding from a fault takes many runs of a large graph, so the effort goes to graphs and not to feeds."""
+    return Case(graph, [{}])
+
+
 def from_parts(graph):
     """A graph with fused operators, to be judged by its parts, which show how far rounding can move its results."""
-    return Case(graph, reference=rewrites.convert_opset(graph, 21))
+    return Case(graph, [{}], rewrites.convert_opset(graph, 21))
 
 
 def by_definition(graph):
     """A graph with one fused operator, to be judged by the function that defines it in ONNX."""
-    return Case(graph, reference=rewrites.convert_opset(expand_standard_function(graph), 21))
+    return Case(graph, [{}], rewrites.convert_opset(expand_standard_function(graph), 21))

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import data, from_parts, pick, rarely, sizes, times, weights
+from property_tests.examples.drawing import data, from_parts, on_one_feed, pick, rarely, sizes, times, weights
 
 
 def _axes(draw):
@@ -25,7 +25,7 @@ def _normalized(draw, x, axes):
 def fuse_layer_normalization(draw):
     x, axes = data(draw, *sizes(draw, 2, least=2)), _axes(draw)
     centred = x - op.ReduceMean(x, _axes(draw) if rarely(draw) else axes)
-    return fir.build([x], _normalized(draw, centred, axes), opset=17)
+    return on_one_feed(fir.build([x], _normalized(draw, centred, axes), opset=17))
 
 
 @st.composite
@@ -33,7 +33,7 @@ def fuse_distributed_layer_normalization(draw):
     x, axes = data(draw, *sizes(draw, 2, least=2)), _axes(draw)
     mean = op.ReduceMean(x, axes)
     gain = _inverse_root(draw, x - mean, axes)[1] * weights(draw, x.shape[-1])
-    return fir.build([x], x * gain + (weights(draw, x.shape[-1]) - mean * gain), opset=18)
+    return on_one_feed(fir.build([x], x * gain + (weights(draw, x.shape[-1]) - mean * gain), opset=18))
 
 
 @st.composite
@@ -63,7 +63,7 @@ def scale_into_normalization(draw):
 @st.composite
 def bias_into_normalization(draw):
     x = data(draw, *sizes(draw, 2, least=2))
-    return fir.build([x], _bare(draw, x, "LayerNormalization") + _operand(draw, x), opset=17)
+    return on_one_feed(fir.build([x], _bare(draw, x, "LayerNormalization") + _operand(draw, x), opset=17))
 
 
 @st.composite
@@ -80,4 +80,4 @@ def fuse_group_normalization(draw):
     scale = np.full(groups, 2 if rarely(draw) else 1, "float32")
     normal = op.InstanceNormalization(op.Reshape(x, [0, groups, -1]), scale, scale * 0)
     gain, shift = (weights(draw, groups * width, 1) for _ in range(2))
-    return fir.build([x], op.Reshape(normal, op.Shape(x)) * gain + shift, opset=21)
+    return on_one_feed(fir.build([x], op.Reshape(normal, op.Shape(x)) * gain + shift, opset=21))
