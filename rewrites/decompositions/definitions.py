@@ -5,7 +5,7 @@ from fir.ops import NEWEST_OPSET, REDUCE_OPS, Value
 from fir.rewriting import Match, P, rule
 
 # ONNX Runtime does not compute these as their functions do, or their functions hold a Loop.
-_UNFAITHFUL = frozenset({"Range", "Bernoulli", "DynamicQuantizeLinear"})
+_UNFAITHFUL = frozenset({"Range", "ReduceLogSumExp", "Bernoulli", "DynamicQuantizeLinear"})
 _PLAIN_OPSET = 24  # later definitions use operators that ONNX Runtime lacks
 
 

@@ -27,7 +27,7 @@ def fuse_gelu(m: Match) -> dict[Value, Value] | None:
     return None
 
 
-@rule(P.Clip(argument, 0.0, top), exact=False, fuses=True)
+@rule(P.Clip(argument, 0.0, top), exact=False, fuses=True, when=since(1))
 def fuse_hard_sigmoid(m: Match) -> dict[Value, Value] | None:
     """Clip(a * x + b, 0, top) / top is HardSigmoid(x), also where it is multiplied by x before it is divided."""
     if m.root.dtype not in KERNEL_DTYPES or not 0 < m[top] < math.inf:

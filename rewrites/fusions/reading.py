@@ -11,11 +11,13 @@ from rewrites.size_plans import graph_inputs
 from rewrites.spelled import size_of
 
 RESHAPING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
+_QUANTIZERS = frozenset({"QuantizeLinear", "DynamicQuantizeLinear"})
 KERNEL_DTYPES = (DType.FLOAT32, DType.FLOAT16)  # the fused operators compute in float32, which float64 would notice
 
 
 def since(opset: int) -> Callable[[Graph], bool]:
-    return lambda graph: graph.opset >= opset
+    """Graphs that quantize are left alone: there, another rounding can move a value by a whole step."""
+    return lambda graph: graph.opset >= opset and _QUANTIZERS.isdisjoint(graph.op_counts)
 
 
 def is_private(value: Value) -> bool:

@@ -154,3 +154,9 @@ def test_a_decoder_layer(dtype, tolerance, batch, length, past):
     feed = {name: floats(*shape).astype(dtype) for name, shape in shapes.items()}
     feed["padding"] = np.arange(length + past) >= np.array([[length + past - 1], [0]][:batch])
     assert_same_outputs(before, after, feed, atol=tolerance)
+
+
+def test_a_model_that_quantizes_is_left_alone():
+    body = f"{GELU} q, step, zero = DynamicQuantizeLinear(y)"
+    graph = parse(f"g (float[4] x) => (uint8[4] q) <{GELU_CONSTANTS}> {{ {body} }}", 23)
+    assert "Gelu" not in rewrites.optimize(graph).op_counts
