@@ -54,3 +54,8 @@ def test_the_first_command_of_the_readme():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current():
+    current = (ROOT / "docs" / "api.md").read_text() == runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert current, "docs/api.md is out of date; run: python docs/make_api.py"

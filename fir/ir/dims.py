@@ -18,10 +18,12 @@ def symbol(name: str, low: Bound = 0, high: Bound = LARGEST_SIZE, *, scope: int 
 
 
 def low(dim: Dim) -> Bound:
+    """A number that the size is never below."""
     return dim.low if isinstance(dim, Poly) else dim
 
 
 def high(dim: Dim) -> Bound:
+    """A number that the size is never above."""
     return dim.high if isinstance(dim, Poly) else dim
 
 
@@ -40,6 +42,7 @@ def complexity(dim: Dim) -> tuple[int, int, int, str]:
 
 
 def less_equal(a: Dim, b: Dim) -> bool | None:
+    """True if proved, False if disproved, None if unknown. So are `less` and `equal`."""
     return True if _never_negative(b - a) else False if _never_negative(a - b - 1) else None
 
 

@@ -77,6 +77,7 @@ class Graph(View, Frozen):
 
     @cached_property
     def is_cyclic(self) -> bool:
+        """Whether some node depends on itself, as in a TensorFlow 1 loop."""
         rank = {key: position for position, key in enumerate(self.ordered)}
         return any(port and rank[port.node] >= rank[key] for key, node in self.ordered.items() for port in node.inputs)
 
@@ -129,6 +130,7 @@ class Graph(View, Frozen):
         return draft.commit(), OutPort(key)
 
     def add_constant(self, data: object, name: str = "") -> tuple["Graph", OutPort]:
+        """Adds a constant that holds a copy of `data`, and returns its port with the new graph."""
         draft = Draft(self)
         port = draft.add_constant(Tensor.of(data), name)
         return draft.commit(), port

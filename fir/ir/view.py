@@ -24,6 +24,7 @@ class View:
 
     @property
     def opset(self) -> int:
+        """The version of the standard domain that the graph is written for."""
         return self.header.opset
 
     @property
@@ -52,6 +53,7 @@ class View:
         return node
 
     def is_connected(self, port: Port) -> bool:
+        """Whether an input has a producer, or an output has any consumer."""
         if isinstance(port, InPort):
             return self.node(port.node).operand(port.index) is not None
         return port.node in self.nodes and port.index in self.consumers[port.node].values()
@@ -85,9 +87,11 @@ class View:
         return self.fact(port).dtype
 
     def shape(self, port: Port) -> Shape | None:
+        """One size per axis, or None if the rank is unknown."""
         return self.fact(port).shape
 
     def value(self, port: Port) -> Tensor | None:
+        """The constant at a port, if it is one."""
         return self.fact(port).value
 
     def annotations(self, at: int | Port) -> Attrs:
@@ -96,6 +100,7 @@ class View:
         return found
 
     def operand_facts(self, inputs: Iterable[OutPort | None]) -> tuple[Fact | None, ...]:
+        """The fact for each of a node's inputs; None for an absent one."""
         nodes = self.nodes
         return tuple([port and nodes[port[0]].facts[port[1]] for port in inputs])
 

@@ -44,12 +44,14 @@ class Operators(Frozen):
         put(self, "table", MappingProxyType({each.name: each for each in (*_defined_in(_FAMILIES), *extra)}))
 
     def including(self, *extra: Operator) -> "Operators":
+        """These operators and some more."""
         return Operators(*self.extra, *extra)
 
     def __getitem__(self, op: str) -> Operator:
         return self.table.get(op) or Operator(op)
 
     def is_opaque(self, op: str) -> bool:
+        """Whether nothing is known of an operator, so that its nodes are only carried along."""
         return op not in self.table and signature(op) is None
 
     def is_pure(self, node: Node, view: View) -> bool:

@@ -85,6 +85,7 @@ class Value:
         return 0
 
     def operand(self, slot: int) -> Value | None:
+        """One operand of the operation, or None if it is absent."""
         return operands[slot] if slot < len(operands := self.operands) else None
 
     @property

@@ -38,6 +38,7 @@ class Pipeline(Frozen):
         raise unknown_name("pass", name, (each.name for each in self.passes))
 
     def adding(self, *passes: Pass) -> "Pipeline":
+        """With these passes too, placed by their phase, `after` and `before`."""
         return Pipeline((*self.passes, *passes), self.enabled | {each.name for each in passes if each.default})
 
     def only(self, *names: str) -> "Pipeline":
@@ -45,9 +46,11 @@ class Pipeline(Frozen):
         return Pipeline(self.passes, self._named(names))
 
     def enabling(self, *names: str) -> "Pipeline":
+        """Also runs these passes or families, which are off by default."""
         return Pipeline(self.passes, self.enabled | self._named(names))
 
     def skipping(self, *names: str) -> "Pipeline":
+        """Without these passes or families."""
         return Pipeline(self.passes, self.enabled - self._named(names))
 
     def exact(self) -> "Pipeline":
