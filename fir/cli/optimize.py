@@ -46,9 +46,9 @@ def run(args: Namespace) -> int:
             fitted = preprocessing.apply(args, fitted)
             optimized = pipeline(fitted, all_of(trace, progress))
             interface.hint(optimized)
-        approved = (
-            precision.apply(args, optimized) if checking.passed(args, pipeline, fitted, optimized, trace) else None
-        )
+        approved = None  # the result, once it has passed every check
+        if checking.passed(args, pipeline, fitted, optimized, trace):
+            approved = precision.apply(args, optimized)
         result = approved or optimized
 
         origins = {}

@@ -4,6 +4,7 @@ import logging
 from argparse import ArgumentParser, Namespace
 
 import rewrites
+from fir.cli.progress import working
 from fir.ir import Graph
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def apply(args: Namespace, graph: Graph) -> Graph | None:
     """The graph in the precision that is asked for, or None if `--verify` finds that of no use."""
-    result = rewrites.to_float16(graph) if args.fp16 else graph
+    if not args.fp16:
+        return graph
+    with working("converting to float16"):
+        result = rewrites.to_float16(graph)
     if result is graph or not args.verify:
         return result
     from fir.verify.drift import drift

@@ -16,6 +16,7 @@ _REDRAW_SECONDS = 0.1
 class Progress(Observer):
     """Keeps the latest news for the thread that draws it."""
 
+    wants_attempts = False
     news = ""
 
     def started(self, names: tuple[str, ...], graph: Graph) -> None:
@@ -27,7 +28,7 @@ class Progress(Observer):
 
 @contextmanager
 def working(activity: str) -> Iterator[Progress | None]:
-    """Shows the activity while the block runs. It gives an observer only on a terminal, since one slows the rules."""
+    """Shows the activity while the block runs. On a terminal, it gives the observer that adds details."""
     if not sys.stderr.isatty():
         yield None
         return

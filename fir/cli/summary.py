@@ -62,10 +62,10 @@ def show(args: Namespace, before: Side, after: Side, notices: list[str], origins
         print_json({**paths, **sides, "notices": notices, "origins": origins})
         return
     say(table(_rows(before, after), ("", "before", "after"), numbers=2) if written else [])
-    say(_notes(notices))
+    say(_notes(notices), sys.stdout if written else sys.stderr)
     for name, origin in origins.items():
-        rules = f"was made by {', '.join(origin['rules'])}, from:" if origin["rules"] else "is as it came:"
-        say([f"{name!r} {rules}", *(f"  {node['op']} {node['name']}" for node in origin["nodes"])])
+        how = f"was made by {', '.join(origin['rules'])}" if origin["rules"] else "is unchanged"
+        say([f"{name!r} {how}", *(f"  from {node['op']} {node['name']}" for node in origin["nodes"])])
 
 
 def _rows(before: Side, after: Side) -> list[tuple[str, object, object]]:

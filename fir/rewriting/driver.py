@@ -159,7 +159,7 @@ class _Run:
 
     def _try(self, rules: tuple[Rule, ...], key: int) -> bool:
         m = Match(self.draft, key)
-        if self.observer:
+        if self.observer and self.observer.wants_attempts:
             return any(self._try_observed(rule, m, self.observer) for rule in rules)
         if firing := self.bench.propose(rules, m):
             self._fire(firing, key)

@@ -1,6 +1,6 @@
 """Which original nodes and which rules made a node, worked out from the steps of a trace."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -79,26 +79,23 @@ class Provenance:
     def _of_pass(self, number: int, step: Step) -> dict[tuple[Path, int], _Made]:
         before, after = dict(scopes(step.before)), dict(scopes(step.after))
         gone, came = changed_nodes(before, after), changed_nodes(after, before)
-        labels = {label for path in came for key in came[path] for label in after[path].nodes[key].labels if label}
+        claimed = {mark for path in came for key in came[path] for mark in _marks(Place(after[path], key, path))}
         # Each node that went passes its past to the heir of its name, or else to the first of its consumers to go.
-        estates: dict[str, list[_Made | Node]] = {}
+        estates: dict[Hashable, list[_Made | Node]] = {}
         for path, graph in before.items():
             heirs: dict[int, list[_Made | Node]] = {}
             for key in reversed(gone[path]):
-                node = graph.nodes[key]
-                estate = [] if labels.intersection(node.labels) else _first(heirs, graph, key)
-                if estate is not None and (node.op != CONSTANT or not estate):
+                marks = claimed.intersection(_marks(place := Place(graph, key, path)))
+                estate = [] if marks else _first(heirs, graph, key)
+                if estate is not None and (marks or place.node.op != CONSTANT):
                     heirs[key] = estate
-                    estate.append(self._lineage(Place(graph, key, path)))
-                    estates.update((label, estate) for label in node.labels if label in labels)
+                    estate.append(self._lineage(place))
+                    estates.update(dict.fromkeys(marks, estate))
         found: dict[tuple[Path, int], _Made] = {}
         for path, graph in after.items():
             made: dict[int, _Made] = {}
             for key in reversed(came[path]):
-                node = graph.nodes[key]
-                parents = [each for label in node.labels for each in estates.get(label, ())]
-                if not parents and path in before and _is_same(node, before[path].nodes.get(key)):
-                    parents = [self._lineage(Place(before[path], key, path))]
+                parents = [each for mark in _marks(Place(graph, key, path)) for each in estates.get(mark, ())]
                 owner = found.get((path[:-1], path[-1][0])) if path else None
                 shared = None if parents else _first(made, graph, key) or owner
                 found[path, key] = made[key] = shared or _Made(number, tuple(parents))
@@ -135,17 +132,19 @@ def _changed(graph: Graph, other: Graph | None) -> list[int]:
         key
         for key, node in graph.ordered.items()
         if (twin := twins.get(key)) is not node and node.op != OUTPUT
-        and not (twin and _is_same(node, twin) and _substance(node) == _substance(twin))
+        and not (twin and _substance(node) == _substance(twin))
     ]  # fmt: skip
 
 
-def _is_same(node: Node, other: Node | None) -> bool:
-    return other is not None and (node.op, node.name) == (other.op, other.name)
+def _marks(place: Place) -> list[Hashable]:
+    """What tells a node from version to version: the names of its outputs, and its place if it is edited there."""
+    return [*filter(None, place.node.labels), (place.path, place.key, place.node.op, place.node.name)]
 
 
 def _substance(node: Node) -> object:
     attrs = node.attrs.set(**dict.fromkeys(bodies_of(node.attrs))) if node.attrs else node.attrs
-    return attrs, node.facts if node.op in (CONSTANT, INPUT) else [fact.dtype for fact in node.facts]
+    types = node.facts if node.op in (CONSTANT, INPUT) else [fact.dtype for fact in node.facts]
+    return node.op, node.name, attrs, types
 
 
 def _first(found: dict[int, T], graph: Graph, key: int) -> T | None:

@@ -27,6 +27,7 @@ class Observer:
     """Told what a pipeline does as it runs. Override what is of interest."""
 
     wants_steps = False  # steps cost a version of the graph each
+    wants_attempts = True  # to call `spent` or `stepped` for a rule, the driver tries and times the rules one by one
 
     def started(self, names: tuple[str, ...], graph: Graph) -> None:
         """A pass, or a group of rules, begins."""
@@ -68,6 +69,7 @@ def all_of(*observers: Observer | None) -> Observer | None:
 class _Chorus(Observer):
     def __init__(self, observers: list[Observer]) -> None:
         self.observers, self.wants_steps = observers, any(each.wants_steps for each in observers)
+        self.wants_attempts = any(each.wants_attempts for each in observers)
 
     def started(self, names: tuple[str, ...], graph: Graph) -> None:
         for each in self.observers:

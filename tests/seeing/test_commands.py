@@ -52,7 +52,7 @@ def test_notices_follow_the_table(command):
     assert command("optimize d.onnx -o out.onnx").splitlines()[-1].startswith("note: overridable initializers")
     facts = command("optimize d.onnx -o out.onnx --json")
     assert "--freeze-defaults" in facts["notices"][0] and facts["before"]["weight_bytes"] == 8
-    command("optimize d.onnx -o missing/out.onnx", status=2)
+    command("optimize d.onnx -o out.onnx --origin unheard", status=2)
     assert "--freeze-defaults" in command.err and not command.out
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import fir
 import rewrites
-from fir.rewriting import Provenance, Trace
+from fir.rewriting import Provenance, Step, Trace
 from tests.support import parse
 
 
@@ -58,3 +58,12 @@ def test_a_long_history_needs_no_recursion_and_can_be_cut_short():
     assert not provenance.of("v0", limit=10).complete
     with pytest.raises(fir.GraphError):
         provenance.of(10**6)
+
+
+def test_a_node_that_a_pass_edits_in_place_is_no_ancestor_of_its_consumer():
+    graph = parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    graph, _ = graph.insert(graph.port("x"), "Neg")  # its output has no name
+    halved = rewrites.to_float16(graph)
+    provenance = Provenance([Step("to_float16", graph, halved)], halved)
+    origins = {node.op: [each.op for each in provenance.of(key).nodes] for key, node in halved.operations()}
+    assert (origins["Neg"], origins["Relu"]) == (["Neg"], ["Relu"])

@@ -59,7 +59,13 @@ def write_report(
 def _data(result: Graph, trace: Trace, summaries: dict[str, str]) -> dict[str, Any]:
     drawings, provenance = Drawings(), Provenance(trace.steps, result)
     steps = [
-        [drawings.text(step.name), int(step.exact), drawings.text(body), *drawings.rewrite(step)]
+        [
+            drawings.text(step.name),
+            int(step.exact),
+            drawings.text(body),
+            int(not step.replaced),
+            *drawings.rewrite(step),
+        ]
         for step in trace.steps
         for body in [" > ".join(attribute for _, attribute in step.path)]
     ]

@@ -9,13 +9,14 @@ const nodes = data.nodes.map(parts => {
   return {op, name, labels, type, details};
 });
 const side = boxes => boxes.map(([node, role, ...operands]) => ({node: nodes[node], role, operands}));
-const rewrites = data.steps.map(([rule, exact, body, before, after], at) => {
+const rewrites = data.steps.map(([rule, exact, body, isPass, before, after], at) => {
   const sides = [side(before), side(after)], rules = [texts[rule]];
   const own = sides.map(boxes => boxes.filter(box => box.role).map(box => box.node));
   const root = own[0].at(-1) ?? own[1].at(-1);
   return {
     at, rules, exact, sides, body: texts[body], nodes: own.flat(),
-    title: `${at + 1}. ${rules[0]}`, subtitle: root ? `${root.op} ${root.name}` : "",
+    title: `${at + 1}. ${rules[0]}`,
+    subtitle: isPass ? `whole graph: ${own[0].length} nodes out, ${own[1].length} in` : `${root.op} ${root.name}`,
   };
 });
 const result = data.result.map(([at, origins, steps, complete], position) => {
@@ -66,7 +67,7 @@ function pane(boxes, name, nothing) {
 }
 
 function rewriteDetail({rules: [rule], title, exact, body, sides}) {
-  const remarks = [exact ? "exact" : "changes rounding", body && `inside ${body}`].filter(Boolean);
+  const remarks = [!exact && "changes rounding", body && `inside ${body}`].filter(Boolean);
   const panes = [pane(sides[0], "Before", "No node was removed."), pane(sides[1], "After", "No node was added.")];
   return [
     html("h2", {}, title, " ", html("span", {class: "faint"}, remarks.join(", "))),
