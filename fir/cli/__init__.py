@@ -42,8 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The process's entry point."""
-    # Graphs have no reference cycles, so collecting would only walk them again and again.
-    gc.disable()
+    if "optimize" in sys.argv[1:2] and "--verify" not in sys.argv:
+        gc.disable()  # nothing here makes garbage with cycles, so collecting would only walk the graphs
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
     try:
         status = main()

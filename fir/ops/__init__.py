@@ -2,10 +2,11 @@
 
 from fir.ops.builder import Body, build, call, constant, op, parameter
 from fir.ops.definition import InvalidNodeError, Operator, broadcast_shapes, operator
+from fir.ops.placing import place
 from fir.ops.reductions import RANK, REDUCE_OPS
 from fir.ops.schema import NEWEST_OPSET, OLDEST_OPSET, signature
 from fir.ops.semantics import STANDARD, Operators, operators_of
-from fir.ops.values import Operand, Placed, Value, as_value, place
+from fir.ops.values import Operand, Placed, Value, as_value
 
 __all__ = [
     "NEWEST_OPSET", "OLDEST_OPSET", "RANK", "REDUCE_OPS", "STANDARD", "Body", "InvalidNodeError", "Operand", "Operator",

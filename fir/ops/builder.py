@@ -1,6 +1,7 @@
 """Writing graphs and replacements as expressions: `build([x], {"y": op.Relu(x) * 2})`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from fir.ir import (
@@ -22,9 +23,10 @@ from fir.ir import (
     UsageError,
     unknown_name,
 )
+from fir.ops.placing import place
 from fir.ops.schema import NEWEST_OPSET, OLDEST_OPSET, signature, split_name
 from fir.ops.semantics import STANDARD, Operators
-from fir.ops.values import LOOSE, Expression, Literal, Operand, Operation, Value, apply, as_value, place, source
+from fir.ops.values import LOOSE, Expression, Literal, Operand, Operation, Value, apply, as_value, source
 
 DEFAULT_OPSET = 18
 
@@ -55,7 +57,7 @@ class Operations:
             from onnx import defs
 
             raise unknown_name("operator", name, (schema.name for schema in defs.get_all_schemas()))
-        return self(name)
+        return vars(self).setdefault(name, self(name))  # type: ignore[no-any-return]
 
     def __call__(self, op: str) -> Callable[..., Value]:
         def make(*arguments: Any, outputs: int = 1, name: str = "", **attrs: Any) -> Value:
@@ -81,6 +83,7 @@ class Operations:
 op = Operations()
 
 
+@cache
 def main_attribute(op: str, arguments: int) -> str | None:
     """The attribute that a positional argument after all the operands stands for, if there is such an argument."""
     found = signature(op)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,10 +20,8 @@ from fir.ir import (
     Array,
     Attrs,
     Dim,
-    Draft,
     DType,
     Fact,
-    GraphError,
     Header,
     Node,
     OutPort,
@@ -230,7 +229,7 @@ class Operation:
         self.labels: tuple[str, ...] = ()
 
     def infer(self) -> tuple[Fact, ...]:
-        for each in _operands_first([self], lambda operation: operation.facts is not None):
+        for each in operands_first([self], lambda operation: operation.facts is not None):
             semantics, operands = each.header.semantics, [value.fact if value else None for value in each.operands]
             attrs = semantics.bind(each.op, each.attrs, operands, each.header)
             facts = semantics.infer(each.op, attrs, operands, each.count, each.header)
@@ -291,10 +290,18 @@ def as_value(operand: Value | Literal) -> Value:
     """A value as it is, and anything else as a constant. Python's floats become float32, and its integers int64."""
     if isinstance(operand, Value):
         return operand
+    if type(operand) in (tuple, list) and len(operand) <= 16 and {int}.issuperset(map(type, operand)):  # type: ignore[arg-type]
+        return source(CONSTANT, _integers(tuple(operand)))  # type: ignore[arg-type]
     if not isinstance(operand, Tensor | np.ndarray | np.generic):
         array = np.asarray(operand)
         operand = array.astype(np.int64 if not array.size else np.float32) if array.dtype.kind == "f" else array
     return source(CONSTANT, Fact.of(Tensor.of(operand)))
+
+
+@lru_cache(maxsize=1024)
+def _integers(items: tuple[int, ...]) -> Fact:
+    """Rules spell the same few axes and sizes again and again."""
+    return Fact.of(Tensor.of(items, DType.INT64))
 
 
 def apply(op: str, operands: Iterable[Operand], attrs: Mapping[str, Any] = EMPTY, outputs: int = 1) -> Expression:
@@ -321,44 +328,7 @@ def _typed_alike(operands: list[Operand], first: int) -> list[Operand]:
     ]
 
 
-def place(
-    draft: Draft,
-    values: Sequence[Value],
-    given: Mapping[Value, OutPort] | None = None,
-    outside: Callable[[Value], OutPort] | None = None,
-) -> list[OutPort]:
-    """Adds expressions to a draft and returns their ports.
-
-    `given` says where some values already are. `outside` is asked for each other parameter or value of another graph.
-    """
-    if all(type(value) is Placed and value.view is draft for value in values):
-        return [value.port for value in values]  # type: ignore[attr-defined]
-    ports: dict[Value, OutPort] = dict(given or {})
-    keys: dict[Operation, int] = {}
-
-    def port_of(value: Value) -> OutPort:
-        if type(value) is Placed and value.view is draft:
-            return value.port
-        if value in ports:
-            return ports[value]
-        if isinstance(value, Expression) and value.operation in keys:
-            return OutPort(keys[value.operation], value.index)
-        if outside is None:
-            raise GraphError(f"{value} is not an input of this graph and does not belong to it")
-        return ports.setdefault(value, outside(value))
-
-    known = {value.operation for value in ports if isinstance(value, Expression)}
-    roots = [value.operation for value in values if isinstance(value, Expression)]
-    for each in _operands_first(roots, lambda operation: operation in known or operation.op == INPUT):
-        if each.op == CONSTANT and each.facts and (tensor := each.facts[0].value) is not None:
-            keys[each] = (draft.add_constant(tensor, each.name) if each.name else draft.literal(tensor)).node
-        else:
-            inputs = tuple([port_of(value) if value else None for value in each.operands])
-            keys[each] = draft.add(each.op, inputs, each.attrs, each.count, each.name, each.labels, each.notes)
-    return [port_of(value) for value in values]
-
-
-def _operands_first(roots: Sequence[Operation], done: Callable[[Operation], bool]) -> Iterator[Operation]:
+def operands_first(roots: Sequence[Operation], done: Callable[[Operation], bool]) -> Iterator[Operation]:
     seen: set[Operation] = set()
     stack = [(root, False) for root in reversed(roots)]
     while stack:
