@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fir.ir import DECLARED, UNKNOWN, Attrs, Dim, DType, Fact, Graph, Header, Poly, dims, tensor_fact
+from fir.ir import DECLARED, UNKNOWN, Attrs, Dim, DType, Fact, Graph, Header, Poly, bodies_of, dims, tensor_fact
 from fir.ir.bodies import with_input_facts
 from fir.ir.facts import join
 from fir.ops.definition import demand, front, operator, replaced, same_size
@@ -11,6 +11,7 @@ from fir.ops.definition import demand, front, operator, replaced, same_size
 # A note on a state input of a body: where the rank after a step cannot be inferred, it is the rank before.
 # An importer needs it to convert a body whose foreign operators can be understood only once their ranks are known.
 KEEPS_RANK = "keeps rank"
+_REFINED_LEVELS = 3  # of loops, from the innermost: around those, the shape of a loop's state is not sought
 
 
 def _results(body: Graph) -> list[Fact]:
@@ -45,6 +46,11 @@ def _bind_state(
     """Infers a loop's body until the type of its state holds from each step to the next."""
     state = [fact.type for fact in state]
     steady = [KEEPS_RANK in body.nodes[key].notes for key in body.inputs[2 * skip :]]
+    if _nests_loops(body, _REFINED_LEVELS):  # each level that takes two rounds would double the time
+        state = [
+            fact.map_sizes(lambda _: None) if keeps else _unshaped(fact)
+            for fact, keeps in zip(state, steady, strict=False)
+        ]
     while True:
         bound = with_input_facts(body, inputs(state), header)
         wider = [
@@ -54,6 +60,15 @@ def _bind_state(
         if wider == state:
             return bound
         state = wider
+
+
+def _nests_loops(graph: Graph, levels: int) -> bool:
+    inner = ((node.op, body) for _, node in graph.operations() for body in bodies_of(node.attrs).values())
+    return not levels or (bool(graph.bodies) and any(_nests_loops(body, levels - (op != "If")) for op, body in inner))
+
+
+def _unshaped(fact: Fact) -> Fact:
+    return fact._replace(shape=None, element=fact.element and _unshaped(fact.element))
 
 
 def _declared(body: Graph, index: int) -> Fact:

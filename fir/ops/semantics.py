@@ -24,6 +24,7 @@ from fir.ops import (
 )
 from fir.ops.definition import InvalidNodeError, Operator
 from fir.ops.fallback import infer_by_onnx
+from fir.ops.protos import HIGHEST_RANK
 from fir.ops.schema import signature
 
 _FAMILIES = (elementwise, reshaping, indexing, creation, reductions, neural, attention, sampling, quantized, control)
@@ -98,6 +99,8 @@ class Operators(Frozen):
             facts = (found,) if isinstance(found, Fact) else tuple(found)
             if len(facts) != outputs:
                 facts = (*facts, *[UNKNOWN] * outputs)[:outputs]
+            if any(len(fact.shape or ()) > HIGHEST_RANK for fact in facts):
+                return tuple(Fact(fact.dtype) for fact in facts)
             return _with_values(operator, named, operands, facts) if operator else facts
         except InvalidNodeError as error:
             return (Fact(fault=str(error)),) * outputs
