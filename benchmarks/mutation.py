@@ -98,6 +98,10 @@ def verdicts_in(module, rules, firings, deep):
     graphs_for.cache_clear()
 
 
+def summary(counts):
+    return f"{counts.total()} mutants: " + ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("families", nargs="*", metavar="FAMILY")
@@ -109,13 +113,17 @@ def main():
     counts = Counter()
     for name in dict.fromkeys(rule.function.__module__ for rule in rules):
         own = [rule for rule in rules if rule.function.__module__ == name]
+        found = Counter()
         for mutant, verdict in verdicts_in(sys.modules[name], own, args.firings, args.deep):
-            counts[verdict] += 1
+            found[verdict] += 1
             if verdict not in ("wrong", "raises"):
                 print(f"{verdict:8} {name}:{mutant}", flush=True)
+        print(f"{name}: {summary(found)}", flush=True)
+        counts += found
     caught = counts["wrong"] + counts["raises"]
-    print(f"{counts.total()} mutants:", ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS))
-    print(f"caught {caught} of the {caught + counts['missed']} that were shown to be unsound")
+    print(summary(counts))
+    if args.deep:
+        print(f"caught {caught} of the {caught + counts['missed']} that were shown to be unsound")
 
 
 if __name__ == "__main__":

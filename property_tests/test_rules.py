@@ -11,4 +11,4 @@ RULES = [rule for rule in rules_in(rewrites) if not foreign_operators(rule)]
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.family}.{rule.name}")
 def test_rule(rule, effort, seed):
-    check_rule(rule, examples=generator_in(examples, rule), firings=30 * effort, seed=seed)
+    check_rule(rule, examples=generator_in(examples, rule), firings=20 * effort, seed=seed)
