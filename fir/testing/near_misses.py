@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fir.ir import CONSTANT, DEFAULT, Array, Fact, Graph, InPort, Node, OutPort
+from fir.ir import CONSTANT, DECLARED, DEFAULT, INPUT, Array, DType, Fact, Graph, InPort, Node, OutPort, ShapeLike
 from fir.ops import REDUCE_OPS, STANDARD
 from fir.testing.choices import Chooser
 from fir.testing.feeds import first_shape
@@ -32,7 +32,9 @@ _RELATIVES = (
 
 def near_miss(drawn: Drawn, chooser: Chooser) -> Drawn | None:
     """A neighbour of the graph, unless inference finds it invalid."""
-    edited = chooser.pick(list(_edits(drawn.bare.graph)))(drawn, chooser)
+    # The engine refuses many wrong replacements by their shapes, so a guard may matter only where those are unknown.
+    edited = _without_ranks(drawn) if chooser.one_in(6) else drawn
+    edited = chooser.pick(list(_edits(edited.bare.graph)))(edited, chooser)
     graph = edited.bare.graph
     if any(fact.fault for node in graph.ordered.values() for fact in node.facts):
         return None
@@ -43,9 +45,10 @@ def near_miss(drawn: Drawn, chooser: Chooser) -> Drawn | None:
 
 def _edits(graph: Graph) -> Iterator[Edit]:
     yield _other_opset
-    for key in graph.inputs:
-        if graph.nodes[key].facts[0].shape and DEFAULT not in graph.nodes[key].notes:
-            yield from [partial(_vaguer_input, key)] * 2
+    if graph.inputs and not graph.bodies:
+        yield _other_dtype
+    for key in _shaped_inputs(graph):
+        yield from [partial(_vaguer_input, key)] * 2
     for key, node in graph.operations():
         if any(type(each) is Graph for each in node.attrs.values()):
             continue  # a loop might never end
@@ -68,14 +71,43 @@ def _other_opset(drawn: Drawn, chooser: Chooser) -> Drawn:
     return _with(drawn, graph.with_header(opsets=graph.header.opsets.set(**{"": chooser.pick(OPSETS)})))
 
 
+def _other_dtype(drawn: Drawn, chooser: Chooser) -> Drawn:
+    """All float32 inputs and constants get another dtype."""
+    graph, dtype = drawn.bare.graph, chooser.pick((DType.INT32, DType.INT64, DType.FLOAT64, DType.FLOAT16))
+    for key, node in drawn.bare.graph.ordered.items():
+        if node.op not in (INPUT, CONSTANT) or node.facts[0].dtype is not DType.FLOAT32:
+            continue
+        if (tensor := node.facts[0].value) is None:
+            (draft := graph.draft()).declare(OutPort(key), node.notes[DECLARED][0]._replace(dtype=dtype))
+            graph = draft.commit()
+        else:
+            with np.errstate(all="ignore"):
+                graph, port = graph.add_constant(tensor.array.astype(dtype.numpy))
+            graph = graph.move(OutPort(key), port)
+    return _with(drawn, graph)
+
+
+def _shaped_inputs(graph: Graph) -> list[int]:
+    return [key for key in graph.inputs if graph.nodes[key].facts[0].shape and DEFAULT not in graph.nodes[key].notes]
+
+
 def _vaguer_input(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
-    """One size, or the rank, is no longer declared."""
+    """One size is no longer declared."""
+    shape = drawn.bare.graph.nodes[key].facts[0].shape or ()
+    axis = chooser.pick(range(len(shape)))
+    return _redeclared(drawn, key, (*shape[:axis], None, *shape[axis + 1 :]))
+
+
+def _without_ranks(drawn: Drawn) -> Drawn:
+    for key in _shaped_inputs(drawn.bare.graph):
+        drawn = _redeclared(drawn, key, None)
+    return drawn
+
+
+def _redeclared(drawn: Drawn, key: int, shape: ShapeLike | None) -> Drawn:
     graph = drawn.bare.graph
-    node = graph.nodes[key]
-    shape = node.facts[0].shape or ()
-    axis = chooser.pick(range(len(shape) + 1))
-    vaguer = None if axis == len(shape) else (*shape[:axis], None, *shape[axis + 1 :])
-    return _with(drawn, graph.set_shape(OutPort(key), vaguer), **{node.name: first_shape(shape)})
+    witness = {graph.nodes[key].name: first_shape(graph.shape(OutPort(key)) or ())}
+    return _with(drawn, graph.set_shape(OutPort(key), shape), **witness)
 
 
 def _other_attribute(key: int, name: str, drawn: Drawn, chooser: Chooser) -> Drawn:
@@ -89,7 +121,13 @@ def _other_attribute(key: int, name: str, drawn: Drawn, chooser: Chooser) -> Dra
     elif isinstance(old, float):
         new = float(np.float32(chooser.pick((old * 2, old * 0.5, 1.0))))
     else:
-        new = int(chooser.pick(DTYPES)) if name == "to" else 1 - old if name in _FLAGS else old + chooser.pick((1, -1))
+        new = (
+            int(chooser.pick((*DTYPES, DType.BFLOAT16)))
+            if name == "to"
+            else 1 - old
+            if name in _FLAGS
+            else old + chooser.pick((1, -1))
+        )
     draft.update(key, node.inputs, node.attrs.set(**{name: new}))
     return _with(drawn, draft.commit())
 
@@ -115,6 +153,7 @@ def _other_constant(reader: InPort, drawn: Drawn, chooser: Chooser) -> Drawn:
         options = (-old, old * 1.02, old + 1, 0, chooser.pick(edges(tensor.dtype).tolist()))
     else:
         options = (old + 1, old - 1, -old, chooser.pick((0, 1, 2, -1, -2)), flat[at - 1].item())
+        options = tuple(min(max(each, -(2**63)), 2**63 - 1) for each in options)
     with np.errstate(all="ignore"):
         flat[at] = np.array(chooser.pick(options)).astype(array.dtype)
     return _with(drawn, graph.set_value(reader, array))
