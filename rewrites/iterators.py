@@ -38,7 +38,9 @@ def read_rows_in_place(m: Match) -> dict[Value, Value] | None:
         for item in inner.consumers if (found := _unbound(outer)) else ():
             if found and item.op == "SequenceAt" and (index := item.operand(1)) and index.rank == 0:
                 changes[item] = op.Gather(found[0], index, axis=found[1])
-    return loop.rebuilt(changes) if loop and changes else None
+    if not loop or not changes or any(each.row.rank is None for each in loop.stacks):
+        return None  # if it takes no step, the rank of what it stacks depends on what the runtime can infer
+    return loop.rebuilt(changes)
 
 
 @rule(LOOP, stage=1)

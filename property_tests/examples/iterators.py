@@ -79,13 +79,16 @@ def double_reversals(draw):
 
 @st.composite
 def unbinding_loops(draw):
-    # With no step taken, the runtime would make up even the rank of what the original stacks.
-    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, dims.symbol(name, 1)])) for name in "ab"])
+    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, name])) for name in "ab"])
     axis, keepdims = draw(st.integers(-1, 1)), draw(mostly(0, 1))
     rows = op.SplitToSequence(x, draw(st.sampled_from([None, 1])), axis=axis, keepdims=keepdims)
     i, running = counters()
-    body = Body([i, running], [running, -op.SequenceAt(rows, draw(st.sampled_from([i, -1 - i])))], [rows])
-    return build([x], op.Loop(op.SequenceLength(rows), True, body=body))
+    total, item = parameter("total", "float32", None), op.SequenceAt(rows, draw(st.sampled_from([i, -1 - i])))
+    results = [running, total * 0.5 - item, *draw(st.sampled_from([[], [], [-item]]))]
+    loop = op.Loop(
+        op.SequenceLength(rows), True, 1.0, body=Body([i, running, total], results, [rows]), outputs=len(results) - 1
+    )
+    return build([x], dict(zip(("total", "rows"), loop.outputs, strict=False)))
 
 
 count_unbound_rows = read_rows_in_place = unbinding_loops()
