@@ -80,6 +80,8 @@ def _why_no_scan(loop: Repeat, reads: Sequence[Read], *, fails_without_steps: bo
             return f"its number of steps ({trips}) is not provably the length of {where} ({read.size})"
     if changing := [state for state in loop.states if not loop.keeps_shape(state.before)]:
         return f"the state that starts as {_name(changing[0].initial)} may change its shape"
+    if any(each.row.rank is None for each in loop.stacks):
+        return "the rank of what it stacks is not known, and ONNX Runtime's Scan needs it"
     if not fails_without_steps and not dims.less(0, trips):
         where = f"axis {reads[0].axis} of {_name(reads[0].whole)}"
         return f"{where} may be empty, and a Scan then fails; declare a size of 1.. with --input-shape or --dim"
@@ -177,9 +179,11 @@ def absorb_into_scan_inputs(m: Match) -> dict[Value, Value] | None:
 
 def _past_its_layout(rows: Rows) -> Rows:
     whole, source = rows.whole, rows.whole.operand(0)
-    if source and reversal_of(whole) == Reversal(rows.axis):
+    if source is None or source.rank is None:
+        return rows
+    if reversal_of(whole) == Reversal(rows.axis):
         return rows._replace(whole=source, backwards=not rows.backwards)
-    if source and whole.op == "Transpose" and (perm := perm_of(whole)) and _only_moves(perm, rows.axis):
+    if whole.op == "Transpose" and (perm := perm_of(whole)) and _only_moves(perm, rows.axis):
         moved = rows._replace(whole=source, axis=perm[rows.axis])
         return moved if _can_read(moved) else rows
     return rows

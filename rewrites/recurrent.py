@@ -80,7 +80,9 @@ def _steps(loop: Repeat, rows: Rows, lengths: Value | None) -> Steps:
         return Steps(op.Slice(data, [0], _limit(loop), [0]))
     source, reversal = unreversed(data) or (data, None)
     if reversal and reversal.axis == 0 and _is_copy(reversal.lengths, lengths):
-        return Steps(source, reversal) if not lengths or _outlasts(loop, lengths, data) else Steps(data)
+        batches = {_batch(state.initial) for state in loop.states if state.initial.rank == 2}
+        if not lengths or (_outlasts(loop, lengths, data) and batches <= {1, _batch(data)}):
+            return Steps(source, reversal)
     return Steps(data)
 
 

@@ -41,11 +41,16 @@ def reading_loops(draw, sequences=(False, True)):
     return build([x, start], {"y": loop.outputs[1], "rows": joined})
 
 
+def flipped(data, reversal):
+    """As torch spells it."""
+    return reversal.of(data) if reversal.lengths else op.Slice(data, [-1], [1 - 2**63], [reversal.axis], [-1])
+
+
 def rearranged(draw, data):
     for _ in range(draw(st.integers(1, 2))):
         axis = draw(st.integers(0, 2))
         shortened = op.Slice(data, [-1], [0], [axis], [-1])
-        choices = [op.Transpose(data, draw(st.permutations(range(3)))), Reversal(axis).of(data)]
+        choices = [op.Transpose(data, draw(st.permutations(range(3)))), flipped(data, Reversal(axis))]
         data = draw(st.sampled_from([*choices, *choices, shortened]))
     return data
 
@@ -70,11 +75,11 @@ def double_reversals(draw):
     lengths, others = (parameter(name, "int64", [3]) for name in ("lengths", "others"))
     first = Reversal(draw(st.integers(0, 1)), draw(st.sampled_from([None, lengths])))
     perm = draw(st.sampled_from([None, (1, 0, 2), (1, 0, 2), (0, 2, 1), (2, 0, 1)]))
-    data = op.Transpose(first.of(x), perm) if perm else first.of(x)
+    data = op.Transpose(flipped(x, first), perm) if perm else flipped(x, first)
     axis = draw(mostly(perm.index(first.axis) if perm else first.axis, 0))
     second = Reversal(axis, draw(mostly(first.lengths, others)) if axis < 2 else None)
     feed = {"lengths": np.int64([2, 0, 3]), "others": np.int64([1, 2, 2])}
-    return Case(build([x, lengths, others], second.of(data)), [feed])
+    return Case(build([x, lengths, others], flipped(data, second)), [feed])
 
 
 @st.composite

@@ -93,7 +93,7 @@ def last_rows(draw):
     options = {"scan_output_axes": [axis], "scan_output_directions": [draw(st.sampled_from([0, 0, 0, 1]))]}
     stacked = op.Scan(start, x, body=body, num_scan_inputs=1, outputs=2, **options).outputs[1]
     along, index = draw(st.sampled_from([axis, axis, axis, 0])), draw(st.sampled_from([-1, -1, -1, 0]))
-    picks = [op.Gather(stacked, index, axis=along), op.Slice(stacked, [index], [2**63 - 1], [along])]
+    picks = [op.Gather(stacked, index, axis=along), op.Slice(stacked, [index], [2**62], [along])]
     return build([x, start], draw(st.sampled_from(picks)))
 
 

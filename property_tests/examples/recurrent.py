@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fir.ir import dims
 from fir.ops import Body, build, constant, op, parameter
 from fir.testing import Case
-from property_tests.examples.iterators import mostly
+from property_tests.examples.iterators import flipped, mostly
 from property_tests.examples.loops import counters
 from rewrites.control.order import Reversal
 
@@ -50,7 +50,7 @@ def cell_loops(draw):
     h, c = (parameter(name, "float32", [None, UNITS]) for name in "hc")
     i, running = counters()
     size, is_masked = op.Gather(op.Shape(x), axis), draw(st.booleans())
-    data = draw(st.sampled_from([x, x, Reversal(axis).of(x), Reversal(axis, lengths).of(x)]))
+    data = draw(st.sampled_from([x, x, flipped(x, Reversal(axis)), flipped(x, Reversal(axis, lengths))]))
     new_h, new_c = cell(draw, op.Gather(data, draw(mostly(i, -1 - i)), axis=axis), h, c)
     results = [new_h, new_c, draw(mostly(new_h, new_c))]
     if is_masked:
@@ -66,11 +66,12 @@ def cell_loops(draw):
         outputs["y"] = op.Pad(outputs["y"], op.Concat([0, 0, 0], missing, [0, 0], axis=0))
     # Ordinary numbers only: an overflow inside a body cannot be told from a fault.
     new, feeds = draw(weights()), []
-    for steps, given in ((4, [2, 0, 4]), (3, [1, 2, 1]), (2, [9, -1, 0]), (2, []), (0, [0, 0, 0])):
-        known = {"t": steps, "n": len(given), "m": len(given) if steps > 2 else 3}
+    unusual = [(3, [1, 2, 1]), (2, [9, -1, 0]), *[(2, []), (2, [1])] * (batch == "n"), *[(0, [0] * 3)] * may_be_empty]
+    for steps, given in ((4, [2, 0, 4]), draw(st.sampled_from(unusual))):
+        known = {"t": steps, "n": len(given), "m": 3}
         feed = {name: new(*(known.get(str(size), size) for size in each.shape)) for name, each in floats.items()}
-        feeds += [{**feed, "lengths": np.int64(given)}] * (batch == "n" or len(given) == batch)
-    return Case(build([x, h0, c0, lengths], outputs), [feed for feed in feeds if feed["x"].shape[axis] or may_be_empty])
+        feeds.append({**feed, "lengths": np.int64(given)})
+    return Case(build([x, h0, c0, lengths], outputs), feeds)
 
 
 def lstm(draw, x, lengths, start, direction):
