@@ -1,5 +1,8 @@
 """What the generators for fusions, conversions and decompositions share."""
 
+import zlib
+
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
@@ -49,16 +52,22 @@ def moved(inputs, outputs, opset, to=21):
     return Case(graph.with_header(opsets=graph.header.opsets.set(**{"": to})), reference=graph)
 
 
-def on_one_feed(graph):
+def on_one_feed(graph, reference=None):
     """Telling rounding from a fault takes many runs of a large graph, so the effort goes to graphs and not to feeds."""
-    return Case(graph, [{}])
+    random = np.random.default_rng(zlib.crc32(str(graph).encode()))
+    open_size, feed = random.choice([3, 3, 1, 0]), {}
+    for name in graph.input_names:
+        fact = graph.fact(graph.port(name))
+        shape = [size if isinstance(size, int) else open_size for size in fact.shape]
+        feed[name] = random.normal(0, 2, shape).astype(fact.dtype.numpy)
+    return Case(graph, [feed], reference)
 
 
 def from_parts(graph):
     """A graph with fused operators, to be judged by its parts, which show how far rounding can move its results."""
-    return Case(graph, [{}], rewrites.convert_opset(graph, 21))
+    return on_one_feed(graph, rewrites.convert_opset(graph, 21))
 
 
 def by_definition(graph):
     """A graph with one fused operator, to be judged by the function that defines it in ONNX."""
-    return Case(graph, [{}], rewrites.convert_opset(expand_standard_function(graph), 21))
+    return on_one_feed(graph, rewrites.convert_opset(expand_standard_function(graph), 21))
