@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import by_definition, sizes, weights
+from property_tests.examples.drawing import by_definition, data, named, on_one_feed, pick, sizes, weights
 
 
 @st.composite
@@ -11,3 +11,11 @@ def decompose_group_normalization(draw):
     x = fir.parameter("x", "float32", [2, groups * width, length])
     scale, bias = (weights(draw, groups * width) for _ in range(2))
     return by_definition(fir.build([x], op.GroupNormalization(x, scale, bias, num_groups=groups), opset=21))
+
+
+@st.composite
+def decompose_layer_normalization(draw):
+    x, axis = data(draw, *sizes(draw, 2, least=3)), pick(draw, -1, 1)
+    operands = [weights(draw, *x.shape[axis:]) for _ in range(pick(draw, 1, 2))]
+    result = op.LayerNormalization(x, *operands, axis=axis, outputs=pick(draw, 1, 3))
+    return on_one_feed(fir.build([x], named(*result.outputs), opset=17))
