@@ -206,7 +206,9 @@ class Workbench:
         for old, new in firing.pairs:
             if new[0] in firing.created:
                 draft.inherit(old, new)
-                was, node = draft.nodes[old[0]], draft.nodes[new[0]]
+                node = draft.nodes[new[0]]
+                # A Conv that has absorbed its neighbours is still that Conv.
+                was = draft.nodes[next((key for key in firing.matched if draft.nodes[key].op == node.op), old[0])]
                 if node.op != CONSTANT and not node.name and (was.name or was.notes):
                     notes = node.notes.set(source=was.notes.get(SOURCE)) if was.notes else node.notes
                     draft.put(new[0], node._replace(name=was.name, notes=notes))
