@@ -8,6 +8,7 @@ from rewrites.reshapes import RESHAPING, reshaped
 
 x, inner = value("x"), value("inner")
 p, q = attribute("p"), attribute("q")
+_NEARBY = 8
 
 
 @rule(P.Transpose(x, p))
@@ -50,8 +51,11 @@ def _move_neighbours(transpose: Placed, *, exact: bool) -> dict[Value, Operand] 
     directions += [((regions.first_output(source),), perm)] if may_restate(source.op) else []
     for starts, wanted in directions:
         members = regions.grow(transpose, starts, wanted, exact=exact)
-        if (exact or not all(member.change.exact for member in members)) and (move := regions.best_move(members)):
-            return move
+        if exact or not all(member.change.exact for member in members):
+            if move := regions.best_move(members):
+                return move
+        elif 0 < len(members) <= _NEARBY and regions.Region(members).gain() > 0:
+            break  # the exact rule takes this one, and looking the other way each time would be quadratic
     return None
 
 

@@ -10,6 +10,7 @@ from fir.ir.poly import NAMED, Atom, Bound, Dim, Monomial, Poly, from_atom, from
 
 LARGEST_SIZE = 2**62
 LARGEST_EXPRESSION = 24  # in atoms; inference gives a larger one a fresh symbol instead
+_LARGEST_PROOF = 16  # in atoms; splitting cases on a larger expression takes long and rarely succeeds
 
 
 def symbol(name: str, low: Bound = 0, high: Bound = LARGEST_SIZE, *, scope: int = NAMED) -> Dim:
@@ -250,7 +251,7 @@ def _extreme(function: str, a: Dim, b: Dim) -> Dim:
 @memo
 def _never_negative(dim: Dim, depth: int = 4) -> bool:
     """Tries the bounds, then splits cases on an atom that is one of its arguments, or lies close to one."""
-    if low(dim) >= 0 or high(dim) < 0 or not depth:
+    if low(dim) >= 0 or high(dim) < 0 or not depth or complexity(dim)[1] > _LARGEST_PROOF:
         return low(dim) >= 0
     for monomial, factor in terms_of(dim):
         if len(monomial) != 1 or not (atom := monomial[0]).function:

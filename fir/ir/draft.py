@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from fir.ir import dims
@@ -108,13 +108,15 @@ class Draft(View):
             self.lagging.update(users)
         return users
 
-    def inherit(self, old: OutPort, new: OutPort) -> None:
-        """Gives a newly added value the name of the equal one that it replaces, and what was known about that."""
-        was, node = self.nodes[old.node], self.nodes[new.node]
+    def inherit(self, key: int, olds: Mapping[int, OutPort]) -> None:
+        """Gives outputs of a new node the names of the equal values that they replace, and what was known of those."""
+        node = self.nodes[key]
         facts, labels = list(node.facts), [node.label(index) for index in range(len(node.facts))]
-        facts[new.index] = meet(facts[new.index], was.facts[old.index])
-        labels[new.index] = labels[new.index] or was.label(old.index)
-        self.put(new.node, Node(node.op, node.inputs, node.attrs, tuple(facts), node.name, tuple(labels), node.notes))
+        for index, old in olds.items():
+            was = self.nodes[old.node]
+            facts[index] = meet(facts[index], was.facts[old.index])
+            labels[index] = labels[index] or was.label(old.index)
+        self.put(key, new_node((node.op, node.inputs, node.attrs, tuple(facts), node.name, tuple(labels), node.notes)))
 
     def prune(self, key: int) -> None:
         """Erases a node if nothing uses it, and then whatever only it used."""

@@ -127,7 +127,7 @@ def join(a: Fact, b: Fact) -> Fact:
 
 
 def contradicts(a: Fact, b: Fact) -> bool:
-    """Whether two facts provably describe values of different types."""
+    """Whether two facts describe values of different types. Sizes are judged by bounds alone, which is quick."""
     if a.container or b.container:
         return a.container != b.container and all(fact.container or fact.dtype for fact in (a, b))
     if a.dtype and b.dtype and a.dtype != b.dtype:
@@ -135,7 +135,8 @@ def contradicts(a: Fact, b: Fact) -> bool:
     if a.shape is None or b.shape is None or a.shape == b.shape:
         return False
     return len(a.shape) != len(b.shape) or any(
-        x is not None and y is not None and dims.equal(x, y) is False for x, y in zip(a.shape, b.shape, strict=True)
+        x is not None and y is not None and x != y and not dims.low(x - y) <= 0 <= dims.high(x - y)
+        for x, y in zip(a.shape, b.shape, strict=True)
     )
 
 

@@ -145,7 +145,7 @@ class Graph(View, Frozen):
             raise GraphError("the new value is computed from the old one; use insert or move")
         draft = Draft(self)
         if not self.consumers[new.node] and self.nodes[new.node].op != INPUT:
-            draft.inherit(old, new)
+            draft.inherit(new.node, {new.index: old})
         draft.replace(old, new)
         draft.prune(old.node)
         return draft.commit()

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from fir.ir import Attrs, Dim, Fact, Shape, dims
+import numpy as np
+
+from fir.ir import Array, Attrs, Dim, Fact, Shape, dims
 from fir.ir.facts import Partial
 
 T = TypeVar("T")
@@ -51,6 +53,11 @@ def operator(name: str, **traits: Any) -> Callable[[Callable[..., Fact | Sequenc
 
 def always(*_: object, **__: object) -> bool:
     return True
+
+
+def is_moderate(*arrays: Array) -> bool:
+    """Whether sums of products of these numbers neither overflow nor vanish in float32, in whatever order."""
+    return all(((np.abs(each) < 1e15) & ((np.abs(each) > 1e-18) | (each == 0))).all() for each in arrays)
 
 
 def demand(condition: object, reason: str) -> None:

@@ -141,7 +141,7 @@ def non_zero(x: Fact) -> Fact:
     return tensor_fact(DType.INT64, (x.rank or None, None))
 
 
-def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Array | None:
+def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int) -> Any:
     count = int(depth.item())
     if indices.dtype.kind == "f" and (indices != np.trunc(indices)).any():
         return None

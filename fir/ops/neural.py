@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
-from fir.ops.definition import Operator, always, broadcast_shapes, demand, front, operator, same_size
+from fir.ops.definition import Operator, always, broadcast_shapes, demand, front, is_moderate, operator, same_size
 from fir.ops.elementwise import like_input
 from fir.ops.fallback import by_reference
 
@@ -15,7 +15,10 @@ from fir.ops.fallback import by_reference
 def _matmul(a: Array, b: Array) -> Any:
     if a.size * b.shape[-1] > 1 << 28 or b.size * a.shape[0] > 1 << 28:
         return None
-    return np.matmul(a.astype(np.float64), b.astype(np.float64)) if a.dtype.kind == "f" else np.matmul(a, b)
+    if a.dtype.kind != "f":
+        return np.matmul(a, b)
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    return np.matmul(a, b) if is_moderate(np.abs(a).max(initial=0), np.abs(b).max(initial=0)) else None
 
 
 def multiplied(a: Fact, b: Fact) -> Fact:

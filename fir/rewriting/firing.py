@@ -203,15 +203,19 @@ class Workbench:
     def _hand_down(self, firing: Firing) -> None:
         """New values take over names and facts, and new nodes take over the name, metadata and mark of the old ones."""
         draft = self.draft
+        heirs: dict[int, dict[int, OutPort]] = {}
         for old, new in firing.pairs:
             if new[0] in firing.created:
-                draft.inherit(old, new)
-                node = draft.nodes[new[0]]
-                # A Conv that has absorbed its neighbours is still that Conv.
-                was = draft.nodes[next((key for key in firing.matched if draft.nodes[key].op == node.op), old[0])]
-                if node.op != CONSTANT and not node.name and (was.name or was.notes):
-                    notes = node.notes.set(source=was.notes.get(SOURCE)) if was.notes else node.notes
-                    draft.put(new[0], node._replace(name=was.name, notes=notes))
+                heirs.setdefault(new[0], {}).setdefault(new[1], old)
+        alike = {draft.nodes[key].op: key for key in reversed(firing.matched)} if len(heirs) == 1 else {}
+        for key, olds in heirs.items():
+            draft.inherit(key, olds)
+            node = draft.nodes[key]
+            # A Conv that has absorbed its neighbours is still that Conv.
+            was = draft.nodes[alike.get(node.op, next(iter(olds.values())).node)]
+            if node.op != CONSTANT and not node.name and (was.name or was.notes):
+                notes = node.notes.set(source=was.notes.get(SOURCE)) if was.notes else node.notes
+                draft.put(key, node._replace(name=was.name, notes=notes))
         marks = (draft.nodes[key].notes.get(FUSING) for key in firing.matched)
         if mark := next((mark for mark in marks if mark and not mark.fusable), None):
             for key in firing.created:

@@ -47,7 +47,7 @@ def put_in(draft: Draft, changes: Mapping[Placed, Value]) -> dict[OutPort, Place
     ports = dict(zip((old.port for old in changes), place(draft, list(changes.values())), strict=True))
     for old, new in ports.items():
         if new.node >= first:
-            draft.inherit(old, new)
+            draft.inherit(new.node, {new.index: old})
         draft.replace(old, new)
     return {old: Placed(draft, new) for old, new in ports.items()}
 

@@ -1,6 +1,6 @@
 """From a graph to ONNX messages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import onnx
@@ -107,6 +107,7 @@ class _Writer:
                 self.store(proto.initializer.add(name=name), nodes[key].notes[DEFAULT])
         copies = self._write_outputs(proto, graph, names)
         returned, node_names = set(names), _Names(set())
+        averaged = _normalized(nodes)
         for key, written in reversed(self._spelled(graph)):
             node = nodes[key]
             outputs = self._output_names(graph, key, node, names)
@@ -119,6 +120,10 @@ class _Writer:
                 )
                 if self.typed or DECLARED in node.notes:
                     self._write_types(proto, key, node, outputs, returned)
+                elif key in averaged:
+                    # ONNX Runtime fuses a layer norm over axes counted from the front only if it knows the rank.
+                    ranks = tuple(fact.map_sizes(lambda _: None) for fact in node.facts)
+                    self._write_types(proto, key, node._replace(facts=ranks), outputs, returned)
         for port, name in copies:
             proto.node.add(op_type="Identity", input=[names[port]], output=[name])
             self.domains.add("")
@@ -246,6 +251,12 @@ class _Writer:
                     fill_type((info := ValueInfoProto()).type, fact)
                     data = self._types[fact] = info.SerializeToString()
                 graph.value_info.add(name=name).MergeFromString(data)
+
+
+def _normalized(nodes: Mapping[int, Node]) -> set[int]:
+    """The nodes whose mean goes into a Sub or an Add, as in a layer norm that is spelled out."""
+    terms = (nodes[port[0]] for node in nodes.values() if node.op in ("Sub", "Add") for port in node.inputs if port)
+    return {data[0] for term in terms if term.op == "ReduceMean" and (data := term.operand(0))}
 
 
 def _encoded(attrs: Attrs) -> bytes:
