@@ -183,6 +183,8 @@ def _pads_to(pad: Value, length: Dim) -> bool:
 @rule(siblings(P.LSTM(x, rest, attrs).output(None), sharing=x), stage=1)
 def merge_lstm_directions(m: Match) -> dict[Value, Value] | None:
     """A forward and a reverse LSTM of one size, over the same input and lengths, are one bidirectional LSTM."""
+    if not (shape := m[x].shape) or not dims.less(0, shape[0]):
+        return m.miss("it may take no step, after which ONNX Runtime leaves the state unset")
     nodes = [each.root for each in m.siblings]
     pairs = (
         (a, b) for a in nodes for b in nodes if (a.attrs["direction"], b.attrs["direction"]) == ("forward", "reverse")
