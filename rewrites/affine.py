@@ -95,6 +95,8 @@ def affine_of(step: Value | None) -> Affine | None:
     if not (dtype in _FLOATS or (dtype.is_integer and dtype.is_native)) or belongs_to_fused_pattern(step):
         return None
     source, first = varying[0], varying[0] == operands[0]
+    if not source.dtype:
+        return None
     terms = [each.array.astype(np.float64) if dtype.is_float else each.array for each in tensors]
     with np.errstate(all="ignore"):
         if step.op == "BatchNormalization":

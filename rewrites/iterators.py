@@ -203,7 +203,7 @@ def _in_its_final_layout(rows: Rows) -> Rows:
     if reader.operand(0) == rows.whole and reversal_of(reader) == Reversal(rows.axis):
         return rows._replace(whole=reader, backwards=not rows.backwards)
     perm = perm_of(reader) if reader.op == "Transpose" else None
-    if perm and _only_moves(perm, axis := perm.index(rows.axis)):
+    if perm and _only_moves(perm, axis := perm.index(rows.axis % len(perm))):
         moved = rows._replace(whole=reader, axis=axis)
         return moved if _can_stack(moved) else rows
     return rows

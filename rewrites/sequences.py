@@ -81,7 +81,7 @@ def item_of_unbound(m: Match) -> Value | None:
 def split_to_tensors(m: Match) -> Value | None:
     """A SplitToSequence into a known number of parts is a Split, if the sequence itself can then go."""
     given, shape = m.root.operand(1), m[x].shape
-    if not shape or not all(map(_takes_apart, m.root.consumers)):
+    if not shape or not -len(shape) <= m[axis] < len(shape) or not all(map(_takes_apart, m.root.consumers)):
         return None
     size, lengths = shape[m[axis]], given.ints if given else (1,)
     if not given or given.rank == 0:
