@@ -25,8 +25,10 @@ def _results(body: Graph) -> list[Fact]:
     ]
 
 
-@operator("If", bind=lambda attrs, operands, header: _bind_branches(attrs, operands[1:], header))
-def if_(condition: Fact, *_: Fact, then_branch: Graph, else_branch: Graph) -> list[Fact]:
+@operator("If", bind=lambda attrs, operands, header: _bind_branches(attrs, operands[1:], header), counts_outputs=True)
+def if_(condition: Fact, *captured: Fact, then_branch: Graph, else_branch: Graph, outputs: int) -> list[Fact]:
+    demand(len(then_branch.outputs) == len(else_branch.outputs) >= outputs, "its branches do not suit its outputs")
+    demand(len(then_branch.inputs) == len(else_branch.inputs) == len(captured), "its branches take inputs")
     if condition.contents in ((0,), (1,)):
         return _results(then_branch if condition.contents == (1,) else else_branch)
     return [join(a, b) for a, b in zip(_results(then_branch), _results(else_branch), strict=True)]
@@ -85,10 +87,13 @@ def _bind_loop(attrs: Attrs, operands: Sequence[Any], header: Header) -> Attrs:
     return _holding(attrs, body=bound)
 
 
-@operator("Loop", bind=_bind_loop)
-def loop(limit: Fact | None = None, go: Fact | None = None, *operands: Fact, body: Graph) -> list[Fact]:
+@operator("Loop", bind=_bind_loop, counts_outputs=True)
+def loop(limit: Fact | None = None, go: Fact | None = None, *operands: Fact, body: Graph, outputs: int) -> list[Fact]:
     count, results = len(operands) - body.header.captured, _results(body)
-    demand(len(body.inputs) == len(operands) + 2 and len(results) > count, "its body does not suit its operands")
+    demand(
+        len(body.inputs) == len(operands) + 2 and len(results) > max(count, outputs),
+        "its body does not suit its operands",
+    )
     again = body.results[0]
     always = go is None or go.contents == (1,)
     always = always and (again.node == body.inputs[1] or body.fact(again).contents == (1,))
@@ -119,10 +124,14 @@ def _bind_scan(attrs: Attrs, operands: Sequence[Any], header: Header) -> Attrs:
     return _holding(attrs, body=bound)
 
 
-@operator("Scan", bind=_bind_scan)
-def scan(*operands: Fact, **attrs: Any) -> list[Fact]:
+@operator("Scan", bind=_bind_scan, counts_outputs=True)
+def scan(*operands: Fact, outputs: int, **attrs: Any) -> list[Fact]:
     body, (count, scanned) = attrs["body"], _scanned(operands, attrs)
-    demand(len(body.inputs) == len(operands), "its body does not suit its operands")
+    demand(len(body.inputs) == len(operands) and scanned and count >= 0, "its body does not suit its operands")
+    demand(len(body.outputs) >= max(count, outputs), "its body does not suit its outputs")
+    for side, length_wanted in (("input", len(scanned)), ("output", len(body.outputs) - count)):
+        lists = (attrs.get(f"scan_{side}_{kind}") for kind in ("axes", "directions"))
+        demand(all(len(each) == length_wanted for each in lists if each), f"it needs one axis and direction per {side}")
     lengths = [fact.shape[axis] for fact, axis in scanned if fact.shape]
     length: Dim | None = same_size(*lengths) if lengths else None
     rows = _results(body)[count:]

@@ -66,9 +66,16 @@ def _windows(sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: dict[str, Any])
     return counts
 
 
+def _demand_bias(b: Fact | None, channels: Dim) -> None:
+    if b and b.shape is not None:
+        demand(b.rank == 1, "its bias must be a vector")
+        same_size(b.shape[0], channels)
+
+
 def convolved(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
     if w.shape is None:
         return tensor_fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
+    _demand_bias(b, w.shape[0])
     if x.shape is None:
         return tensor_fact(w.dtype, (None, w.shape[0], *[None] * (len(w.shape) - 2)))
     demand(
@@ -85,6 +92,7 @@ conv = Operator("Conv", convolved)
 def conv_transpose(x: Fact, w: Fact, b: Fact | None = None, **attrs: Any) -> Fact:
     if w.shape is None:
         return tensor_fact(x.dtype, x.shape and (x.shape[0], *[None] * (len(x.shape) - 1)))
+    _demand_bias(b, w.shape[1] * attrs["group"])
     rank = len(w.shape) - 2
     spatial: list[Dim | None] = [None] * rank
     if "output_shape" in attrs:

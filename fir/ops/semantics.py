@@ -26,6 +26,7 @@ from fir.ops.definition import InvalidNodeError, Operator
 from fir.ops.fallback import infer_by_onnx
 from fir.ops.protos import HIGHEST_RANK
 from fir.ops.schema import signature
+from fir.ops.validity import demand_well_formed
 
 _FAMILIES = (elementwise, reshaping, indexing, creation, reductions, neural, attention, sampling, quantized, control)
 _SMALL_RESULT = 1024  # elements: a value up to this size is a fact, and a larger one is for a rule to fold
@@ -76,7 +77,7 @@ class Operators(Frozen):
         if bind := self[op].bind:
             try:
                 return bind(attrs, operands, header)
-            except _MALFORMED:
+            except (InvalidNodeError, *_MALFORMED):
                 pass  # inference reports it
         for name, body in bodies_of(attrs).items():
             own = len(body.inputs) - body.header.captured
@@ -93,6 +94,7 @@ class Operators(Frozen):
         operator = self.table.get(op)
         named: Mapping[str, Any] = {**attrs, "outputs": outputs} if operator and operator.counts_outputs else attrs
         try:
+            demand_well_formed(op, attrs, operands, outputs)
             found = operator.infer(*operands, **named) if operator and operator.infer else None
             if found is None:
                 found = infer_by_onnx(op, attrs, operands, outputs, header)

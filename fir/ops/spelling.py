@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from fir.ir import Attrs, Draft, DType, Node, OutPort, Tensor, UnsupportedError, View, dims
+from fir.ir import Attrs, Draft, DType, ModelError, Node, OutPort, Tensor, UnsupportedError, View, dims
 from fir.ops.reductions import RANK, REDUCE_OPS
 from fir.ops.schema import OLDEST_OPSET, Signature, signature, split_name
+from fir.ops.validity import is_of_kind
 
 Inputs: TypeAlias = tuple[OutPort | None, ...]
 
@@ -71,6 +72,8 @@ class Spelling:
             operands = [*inputs, *[None] * (max(self.moved.values()) + 1 - len(inputs))]
             for name, slot in self.moved.items():
                 if name in given:
+                    if self.outside and not is_of_kind(given[name], kind := self.outside.attributes[name]):
+                        raise ModelError(f"the attribute {name} of {self.op} must be {kind}")
                     operands[slot] = draft.literal(self._as_operand(name, given[name], inputs, draft))
             inputs = tuple(operands)
         while inputs and inputs[-1] is None and self.inside and not self.inside.variadic:
@@ -197,7 +200,11 @@ _written_attrs = cache(Spelling.outer_attrs)
 
 def write(node: Node, view: View) -> Written:
     """A node of this graph as the graph's opset spells it."""
-    return spelling(node.op, view.header.opset).write(node, view)
+    spelled = spelling(node.op, view.header.opset)
+    try:
+        return spelled.write(node, view)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        raise spelled._cannot(node, node.facts[0].fault or "its operands or attributes are malformed") from None
 
 
 def _is_plain(attrs: Attrs) -> bool:

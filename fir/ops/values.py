@@ -38,6 +38,7 @@ from fir.ops.semantics import STANDARD
 Literal: TypeAlias = Tensor | Array | np.generic | float | Sequence[Any]
 LOOSE = Header(STANDARD, Attrs({"": NEWEST_OPSET}))  # for expressions that touch no graph
 _loose_symbols = itertools.count()
+FAULTY = "fir::Faulty"
 
 
 class Value:
@@ -49,7 +50,7 @@ class Value:
 
     @property
     def op(self) -> str:
-        """The operator that makes this value."""
+        """The operator that makes this value, or `FAULTY` if its node cannot run, so that no rule looks inside."""
         raise NotImplementedError
 
     @property
@@ -171,7 +172,8 @@ class Placed(Value):
 
     @property
     def op(self) -> str:
-        return self.view.nodes[self.port[0]].op
+        node = self.view.nodes[self.port[0]]
+        return FAULTY if node.facts and node.facts[0].fault else node.op
 
     @property
     def attrs(self) -> Attrs:
