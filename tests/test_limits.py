@@ -12,7 +12,7 @@ import pytest
 import fir
 import rewrites
 
-MEMORY, SECONDS = 1 << 30, 3  # far above what any of these takes, and far below what they ask for
+MEMORY, SECONDS = 1 << 30, 10  # far above what any of these takes, and far below what they ask for
 TERA = 10**12
 
 

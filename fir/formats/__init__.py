@@ -51,7 +51,7 @@ def load(
         raise UsageError(f"a model is loaded from a path or an onnx.ModelProto, not from {type(source).__name__}")
     refuse_saved_model(Path(source))
     file = SourceFile(Path(source))
-    read = read_text if file.path.suffix == ".onnxtxt" else read_binary
+    read = read_text if file.path.suffix.lower() == ".onnxtxt" else read_binary
     try:
         return read_graph_def(file, operators) if is_graph_def(file) else read(file, operators, merge_constants)
     except ModelError as error:

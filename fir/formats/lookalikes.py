@@ -33,5 +33,5 @@ _TEXT_MODELS = {
 def what_else(file: SourceFile) -> str | None:
     """What a file is instead of a model, if its first bytes tell."""
     head = file.read(0, min(file.size, 512)).removeprefix(b"\xef\xbb\xbf")
-    signs = (*_SIGNS, *(sign for suffix, sign in _TEXT_MODELS.items() if suffix != file.path.suffix))
+    signs = (*_SIGNS, *(sign for suffix, sign in _TEXT_MODELS.items() if suffix != file.path.suffix.lower()))
     return next((verdict for pattern, verdict in signs if re.match(pattern, head, re.DOTALL)), None)

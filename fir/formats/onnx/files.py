@@ -39,9 +39,9 @@ def read_binary(file: SourceFile, operators: Operators, merge_constants: bool) -
 
 def check_output(path: Path, external_data: bool | None) -> Path:
     """The file that saving to `path` replaces. What is bound to fail does so here, before any work."""
-    if path.suffix in _OTHER_FORMATS:
+    if path.suffix.lower() in _OTHER_FORMATS:
         raise UsageError(f"cannot write {path}: fir writes .onnx and .onnxtxt, and that name promises another format")
-    if path.suffix == ".onnxtxt" and external_data:
+    if path.suffix.lower() == ".onnxtxt" and external_data:
         raise UsageError(f"cannot write {path}: a text model holds its weights itself, not as external data")
     return destination(path)
 
@@ -52,7 +52,7 @@ def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:
     if real in needed:
         raise ModelError(f"cannot write {path}: it holds the weights of {came_from.model}")
     pieces: list[Piece] = []
-    if path.suffix == ".onnxtxt":
+    if path.suffix.lower() == ".onnxtxt":
         pieces = [to_text(graph).encode()]
     elif not (came_from if external_data is None else external_data):
         pieces = _single_file(graph)

@@ -98,6 +98,9 @@ def _rewrite(
         payloads = [field for field in fields if field[0] in schema.payloads]
         fields = iter(payloads if len(payloads) == 1 and payloads[0][2] > payloads[0][1] else [])
     nested, copied = schema.nested.get(message), start
+    if nested and message == "attribute":  # likewise its one tensor, whose parts the parser merges
+        parts = list(fields)
+        fields = iter(parts if sum(nested.get(field[0]) == "tensor" for field in parts) < 2 else [])
     pieces: list[Piece] = []
     for number, head, first, last in fields:
         if first > head and (nested is None or number in nested) and wanted(first, last):

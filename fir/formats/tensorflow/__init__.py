@@ -36,14 +36,18 @@ def refuse_unlowered(graph: Graph) -> None:
 
 def refuse_saved_model(path: Path) -> None:
     """A SavedModel or a checkpoint keeps its weights in variables, which only TensorFlow can restore."""
-    if path.name in _SAVED_MODEL or any(os.path.isfile(path / name) for name in _SAVED_MODEL) or path.suffix == ".meta":
-        kind = "checkpoint" if path.suffix == ".meta" else "SavedModel"
+    if (
+        path.name in _SAVED_MODEL
+        or any(os.path.isfile(path / name) for name in _SAVED_MODEL)
+        or path.suffix.lower() == ".meta"
+    ):
+        kind = "checkpoint" if path.suffix.lower() == ".meta" else "SavedModel"
         raise ModelError(f"cannot load {path}: it is a TensorFlow {kind}, not a frozen graph. {HOW_TO_FREEZE}")
 
 
 def is_graph_def(file: SourceFile) -> bool:
     """Field 1 comes first in both formats: a node in a GraphDef, and a number in an ONNX model."""
-    suffix = file.path.suffix
+    suffix = file.path.suffix.lower()
     return suffix == ".pbtxt" or (not suffix.startswith(".onnx") and file.size > 0 and file.read(0, 1) == b"\x0a")
 
 

@@ -32,7 +32,7 @@ _SOURCES = frozenset({"Const", "Placeholder", "PlaceholderV2", "PlaceholderWithD
 def read_file(file: SourceFile, operators: Operators) -> Graph:
     tokens = Tokens()
     try:
-        if file.path.suffix == ".pbtxt":
+        if file.path.suffix.lower() == ".pbtxt":
             graph_def = text_format.Parse(file.read(0, file.size).decode("utf-8-sig"), GraphDef())
         else:
             graph_def = GraphDef.FromString(without_weights(file, tokens))
