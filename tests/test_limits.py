@@ -41,7 +41,8 @@ def optimized(nodes, functions=""):
         <int64[1] huge = {{{TERA}}}, int64[2] square = {{1000000, 1000000}}, int64[2] pads = {{0, {TERA}}},
          float[1] one = {{1}}, float[2] two = {{0, 1}}, int64 i0 = {{0}}, int64 i1 = {{1}}, int64 many = {{{TERA}}},
          int64 billion = {{1000000000}}, int64[1] v0 = {{0}}, int64[1] v1 = {{1}}, int64[1,1] m0 = {{0}},
-         float f0 = {{0}}, float f1 = {{1}}, float far = {{{TERA}}}, bool yes = {{1}}, string[1] word = {{"word"}}>
+         float f0 = {{0}}, float f1 = {{1}}, float far = {{{TERA}}}, bool yes = {{1}}, string[1] word = {{"word"}},
+         float[1,1] two_d = {{2}}, float[1,1,1] cube = {{2}}>
         {{ {nodes} }} {functions}""")
     with capped():
         return fir.to_onnx(rewrites.optimize(fir.load(model)))
@@ -91,6 +92,15 @@ GREEDY = {
     "large rank": "k = Constant<value_ints = [100000]>() s = Expand(v1, k) t = Reshape(x, s) y = Transpose(t)",
     "giant rank of a fill": "s = Expand(v1, huge) y = ConstantOfShape(s)",
     "giant axes": "s = Range(i0, many, i1) y = Unsqueeze(x, s)",
+    "padding that is cropped": f"p = Constant<value_ints = [{TERA}, -{TERA}]>() y = Pad(two, p)",
+    "wide convolution": f"y = Conv<pads = [{TERA}, {TERA}], strides = [{TERA}]>(cube, cube)",
+    "wide pooling": f"y = MaxPool<kernel_shape = [{TERA}], pads = [{TERA - 1}, 0]>(cube)",
+    "wide average": f"y = AveragePool<kernel_shape = [{TERA}], pads = [{TERA - 1}, 0]>(cube)",
+    "long transform": "y = DFT<axis = 1>(cube, many)",
+    "outer sums": "k = Constant<value_ints = [60000, 1]>() a = Expand(two_d, k) b = Transpose(a) y = Add(a, b)",
+    "long contraction": "k = Constant<value_ints = [2000]>() a = Expand(one, k)"
+    ' y = Einsum<equation = "i,j,k,l->">(a, a, a, a)',
+    "range by a tiny step": "d = Constant<value_float = 1e-12>() y = Range(f0, f1, d)",
     "billion trips": loop("billion"),
     "billion rows": loop("billion", "r = Add(s, one) row = Neg(s)", "last, y", "r, row"),
     "billion equal rows": loop("billion", "r = Neg(s) row = Neg(one)", "last, y", "r, row"),

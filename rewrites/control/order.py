@@ -49,6 +49,6 @@ def unreversed(value: Value) -> tuple[Value, Reversal] | None:
         return None
     if perm is None:
         return data, reversal
-    if reversal.lengths and max(perm[:2]) > 1:
+    if reversal.axis not in perm or (reversal.lengths and max(perm[:2]) > 1):
         return None
     return op.Transpose(data, perm), reversal._replace(axis=perm.index(reversal.axis))

@@ -49,7 +49,7 @@ def check_output(path: Path, external_data: bool | None) -> Path:
 def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:
     real, came_from = check_output(path, external_data), graph.header.notes.get(leftovers.EXTERNAL)
     needed = came_from.needed_after_replacing(real) if came_from else frozenset()
-    if real in needed:
+    if came_from and real in needed:
         raise ModelError(f"cannot write {path}: it holds the weights of {came_from.model}")
     pieces: list[Piece] = []
     if path.suffix.lower() == ".onnxtxt":

@@ -2,6 +2,7 @@
 
 import graphlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from onnx import AttributeProto, NodeProto, TensorProto
 
@@ -27,11 +28,12 @@ def check_names(*names: str | bytes) -> None:
             raise ModelError(f"the name {name!r} is not valid UTF-8")
 
 
-def checked_op(domain: str, name: str, title: str) -> str:
-    check_names(domain, name, title)
+@cache
+def checked_op(domain: str, name: str) -> str:
+    check_names(domain, name)
     op = op_name(domain, name)
     if not name or domain == "fir" or "::" in name or (op == name and split_name(op)[2] is not None):
-        raise ModelError(f"node {title!r} has the impossible operator {op!r}")
+        raise ModelError(f"a node has the impossible operator {op!r}")
     return op
 
 

@@ -147,7 +147,7 @@ class Scope:
         self.ports: dict[str, OutPort | None] = {"": None}
         self.captured: dict[OutPort, OutPort] = {}  # the outer value -> the input that stands for it
         self._stated: dict[str, onnx.ValueInfoProto] | None = None
-        self._graph = GraphProto()
+        self._graph, self._is_opaque = GraphProto(), operators_of(self.draft).is_opaque
         self._constants: dict[Tensor, OutPort] = {}
 
     def read_graph(self, graph: GraphProto) -> None:
@@ -223,9 +223,9 @@ class Scope:
 
     def _read_node(self, proto: NodeProto) -> None:
         draft, ports = self.draft, self.ports
-        op, domain, title = proto.op_type, proto.domain, proto.name
-        if domain or type(op) is not str or type(title) is not str or not op.isidentifier():
-            op = checked_op(domain, op, title)
+        op, title = checked_op(proto.domain, proto.op_type), proto.name
+        if type(title) is not str:
+            check_names(title)
         labels = tuple(proto.output[:])
         inputs = tuple([ports[name] if name in ports else self._lookup(name) for name in proto.input[:]])
         attrs, bodies = self.reader.attributes(found) if (found := proto.attribute[:]) else (EMPTY, None)
@@ -241,7 +241,7 @@ class Scope:
         op, inputs, attrs = spelling(op, self.reader.opset).read(inputs, attrs, len(labels), draft)
         if bodies:
             inputs, attrs = self._with_bodies(op, inputs, attrs, bodies)
-        if operators_of(draft).is_opaque(op):
+        if self._is_opaque(op):
             notes = notes.set(**{DECLARED: tuple(map(self._stated_type, labels))})
         key = draft.add(op, inputs, attrs, len(labels) or 1, title, labels, notes)
         for index, label in enumerate(labels):
