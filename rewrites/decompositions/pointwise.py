@@ -23,7 +23,8 @@ def decompose_gelu(m: Match) -> Value:
 @rule(P.Gelu(x, approximate="tanh"), exact=False)
 def decompose_tanh_gelu(m: Match) -> Value:
     """The approximate Gelu(x) is x * 0.5 * (Tanh(sqrt(2 / pi) * (x + 0.044715 * x ** 3)) + 1)."""
-    return m[x] * 0.5 * (op.Tanh((m[x] + op.Pow(m[x], 3) * 0.044715) * math.sqrt(2 / math.pi)) + 1)
+    cubic, two_over_pi = np.array([0.044715, 2 / math.pi], np.float32).tolist()  # as ONNX defines them
+    return m[x] * 0.5 * (op.Tanh((m[x] + op.Pow(m[x], 3) * cubic) * math.sqrt(two_over_pi)) + 1)
 
 
 @rule(P.HardSwish(x), exact=False)
