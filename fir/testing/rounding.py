@@ -15,16 +15,17 @@ from fir.ops.schema import split_name
 from fir.testing.feeds import Feed
 from fir.testing.running import run_each
 from fir.testing.scene import FLOATS
-from fir.verify.closeness import difference, farther_than, is_float, unequal
+from fir.verify.closeness import difference, farther_than, is_float, rounding_difference, unequal
 from fir.verify.runtime import Data, RunError
 
 _ULPS, _TRIALS, _MARGIN = 2, 24, 8
+_NO_RANDOM_KERNELS = 22  # from this opset on, the only random operator that ONNX Runtime has is Dropout
 
 # Operators whose result IEEE 754 does not fix. Those in the first two sets are accurate only relative to their terms.
 _SUMS = frozenset({
     *REDUCE_OPS, "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "CumSum", "Einsum", "Gemm",
     "GlobalAveragePool", "InstanceNormalization", "LRN", "LayerNormalization", "LpNormalization", "LpPool", "MatMul",
-    "Mean", "RMSNormalization", "Range", "Resize", "Sum",
+    "Mean", "RMSNormalization", "Range", "Resize", "Sum", "Attention", "GroupNormalization", "RotaryEmbedding",
 }) - {"ReduceMax", "ReduceMin"}  # fmt: skip
 _RELATIVE_TO_ONE = frozenset({
     "Celu", "Cos", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Log", "LogSoftmax", "Mish", "ReduceLogSum",
@@ -40,6 +41,8 @@ def beyond_rounding(graph: Graph, feed: Feed, want: Sequence[Data], got: Sequenc
     """How the outputs `got` differ from `want`, the graph's own, by more than rounding explains."""
     # Random operators draw anew in each trial, so their results are allowed for in the same way.
     trials = run_each(everywhere(graph, lambda each: _nudged(each, exact)), [feed] * _TRIALS)
+    if all(isinstance(trial, RunError) for trial in trials):  # the experiment tells nothing, and so excuses nothing
+        return next(filter(None, map(rounding_difference, want, got)), None)
     if any(isinstance(trial, RunError) for trial in trials):
         return None  # a rounding decides whether the original runs at all
     for index, name in enumerate(graph.output_names):
@@ -115,9 +118,17 @@ def _name(node: Node) -> str:
     return split_name(node.op)[1]
 
 
+def _noise(like: Value, seed: int) -> Value:
+    """Random float64 numbers of up to `_ULPS`, in the shape of `like`."""
+    if like.header.opset < _NO_RANDOM_KERNELS:
+        return op.RandomUniformLike(like, low=-_ULPS, high=_ULPS, seed=float(seed))
+    coins = op.Dropout(op.Expand(1.0, op.Concat([3], op.Shape(like), axis=0)), 0.5, True, seed=seed)  # each is 0 or 2
+    return op.Cast((op.ReduceMean(coins, [0], keepdims=0) - 1.0) * float(_ULPS), to=int(DType.FLOAT64))
+
+
 def _noisy(value: Value, seed: int, is_absolute: bool) -> Value:
     info, wide = np.finfo(value.dtype.numpy), op.Cast(value, to=int(DType.FLOAT64))
-    relative, absolute = (op.RandomUniformLike(wide, low=-_ULPS, high=_ULPS, seed=float(2 * seed + n)) for n in (1, 2))
+    relative, absolute = (_noise(wide, 2 * seed + n) for n in (1, 2))
     # Results below the normal range are rounded to a fixed step, or flushed to 0.
     floor = float(info.eps if is_absolute else info.smallest_subnormal)
     return op.Cast(wide * (relative * float(info.eps) + 1.0) + absolute * floor, to=int(value.dtype))

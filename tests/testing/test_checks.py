@@ -141,3 +141,12 @@ def test_the_sandbox_outlives_a_crash():
         sandbox.call(os._exit, 3)
     assert sandbox.call(abs, -1) == 1
     sandbox.close()
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+def test_rounding_is_told_from_a_fault_at_every_opset(opset):
+    p = fir.parameter("x", "float32", [50])
+    case = Case(fir.build([p], op.Sigmoid(p), opset=opset), [{"x": np.linspace(-3, 3, 50, dtype=np.float32)}])
+    right, wrong = (fir.build([p], op.Tanh(p * 0.5) * 0.5 + half, opset=opset) for half in (0.5, 0.5001))
+    assert judge(case, right, exact=False) == 1
+    assert judge(case, wrong, exact=False).kind == "values"
