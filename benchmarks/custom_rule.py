@@ -1,16 +1,16 @@
 """One rule, x * Sigmoid(x) -> x / (1 + Exp(-x)), in fir and in onnxscript's rewriter.
 
-Usage: python benchmarks/custom_rule.py MODEL
+Usage: python -m benchmarks.custom_rule MODEL
 """
 
 import argparse
 import time
 
 import onnx_ir
-from measuring import print_table
 from onnxscript import rewriter
 
 import fir
+from benchmarks.measuring import print_table
 from fir import op
 from fir.rewriting import P, once, rule, value
 

@@ -5,9 +5,8 @@ import random
 import time
 import tracemalloc
 
-from measuring import print_table
-
 import fir
+from benchmarks.measuring import print_table
 from fir import op
 
 EDITS = 1000

@@ -1,6 +1,6 @@
 """Exports small random-weight models of many architectures, to see what the rules leave in graphs they never met.
 
-Usage: python benchmarks/export_models.py OUT_DIR [NAME...]
+Usage: python -m benchmarks.export_models OUT_DIR [NAME...]
 Needs: torch, transformers, onnxscript and onnxruntime. Nothing is downloaded.
 
 Each model is written to OUT_DIR/NAME/model.onnx, with inputs of different sizes in feed*.npz. A name ends in the

@@ -1,6 +1,6 @@
 """Fits ResNet-50 to a camera with one command, and compares the result with numpy preprocessing plus the original.
 
-Usage: python benchmarks/fit_resnet.py RESNET50.onnx
+Usage: python -m benchmarks.fit_resnet RESNET50.onnx
 The result takes one uint8 NHWC BGR image, returns the pooled features, and computes in float16. The check is that
 the same command without --fp16 matches closely, and that float16 costs at most twice what rounding the weights must.
 """

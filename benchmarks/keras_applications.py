@@ -1,7 +1,7 @@
 """Freezes Keras applications, converts them with fir and with tf2onnx, and compares both with TensorFlow.
 
     TF_PYTHON benchmarks/keras_applications.py freeze FOLDER      # needs tensorflow and tf-keras, but not fir
-    python benchmarks/keras_applications.py compare FOLDER --tf2onnx TF_PYTHON
+    python -m benchmarks.keras_applications compare FOLDER --tf2onnx TF_PYTHON
 
 Nothing is downloaded: the weights are random, and each batch norm holds the statistics of its own input, so that
 activations neither vanish nor explode. `compare` also runs fir's result in OpenVINO, and needs that and onnxruntime.

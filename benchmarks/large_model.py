@@ -1,6 +1,6 @@
 """Optimizes a model with many gigabytes of external data, beside a plain copy of it; then one that grows past 2 GB.
 
-Usage: python benchmarks/large_model.py [--gigabytes 10]
+Usage: python -m benchmarks.large_model [--gigabytes 10]
 """
 
 import argparse
@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from measuring import FIR, empty, measure, print_table
 
 import fir
+from benchmarks.measuring import FIR, empty, measure, print_table
 from fir import op
 
 WIDTH = 4096

@@ -1,6 +1,6 @@
 """ONNX Runtime's latency and load time at its default level, original against optimized, interleaved.
 
-Usage: python benchmarks/latency.py FOLDER [--only NAME...] [--runs N] [--loads N] [--threads N] [--operators]
+Usage: python -m benchmarks.latency FOLDER [--only NAME...] [--runs N] [--loads N] [--threads N] [--operators]
 FOLDER holds NAME/model.onnx and NAME/feed*.npz. Each figure is a median; a ratio below 1 favours fir.
 """
 

@@ -6,9 +6,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from rich.box import MARKDOWN
-from rich.console import Console
-from rich.table import Table
+from tabulate import tabulate
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -49,7 +47,4 @@ def empty(folder):
 
 
 def print_table(headings, rows):
-    table = Table(*headings, box=MARKDOWN)
-    for row in rows:
-        table.add_row(*(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row))
-    Console(width=200, markup=False, highlight=False).print(table)
+    print(tabulate(rows, headings, "github", floatfmt=".2f"), flush=True)

@@ -1,6 +1,6 @@
 """Runs fir beside the other optimizers, each as a whole process with its defaults, and prints the table for the docs.
 
-Usage: python benchmarks/peers.py FOLDER [--runs N]
+Usage: python -m benchmarks.peers FOLDER [--runs N]
 FOLDER holds NAME/model.onnx. Needs: pip install onnxsim onnxslim onnxscript onnxruntime
 This measures size and cost only; `fir verify` tells whether a result is right.
 """
@@ -11,9 +11,8 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from measuring import FIR, empty, measure, print_table
-
 import fir
+from benchmarks.measuring import FIR, empty, measure, print_table
 
 STANDALONE = {
     "onnxsim": "import onnx, onnxsim; onnx.save(onnxsim.simplify(source)[0], target)",

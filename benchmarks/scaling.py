@@ -1,6 +1,6 @@
 """How time and memory grow with the size of a graph, for shapes of graph that tempt quadratic work.
 
-Usage: python benchmarks/scaling.py [--nodes 200000] [KIND ...]
+Usage: python -m benchmarks.scaling [--nodes 200000] [KIND ...]
 """
 
 import argparse
@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measuring import FIR, measure, print_table
 
 import fir
+from benchmarks.measuring import FIR, measure, print_table
 from fir import Body, op
 
 

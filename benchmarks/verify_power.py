@@ -1,10 +1,10 @@
 """How many real faults `fir verify` finds without feeds, and whether it raises false alarms.
 
-    python benchmarks/verify_power.py peers TRAPS CACHE    the peers' results on the traps (NAME.onnxtxt, NAME.json)
-    python benchmarks/verify_power.py epsilons MODEL       a model against itself without its layer-norm epsilons
-    python benchmarks/verify_power.py alarms FOLDER...     fir's own results on traps, or on NAME/model.onnx
-    python benchmarks/verify_power.py audits FOLDER...     the same, as `fir optimize --verify` checks them
-    python benchmarks/verify_power.py blame MODEL          `fir optimize --verify` with a rule that drops epsilons
+    python -m benchmarks.verify_power peers TRAPS CACHE    the peers' results on the traps (NAME.onnxtxt, NAME.json)
+    python -m benchmarks.verify_power epsilons MODEL       a model against itself without its layer-norm epsilons
+    python -m benchmarks.verify_power alarms FOLDER...     fir's own results on traps, or on NAME/model.onnx
+    python -m benchmarks.verify_power audits FOLDER...     the same, as `fir optimize --verify` checks them
+    python -m benchmarks.verify_power blame MODEL          `fir optimize --verify` with a rule that drops epsilons
 
 `peers` needs onnxsim, onnxslim, onnxscript and onnxoptimizer, and keeps their results in CACHE.
 """
