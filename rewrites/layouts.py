@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from fir.ir import EMPTY
+from fir.ir import EMPTY, Tensor
 from fir.ops import REDUCE_OPS, STANDARD, Operand, Value
 from rewrites.operands import from_front
 from rewrites.runtime_patterns import is_in_layer_norm
@@ -113,9 +113,10 @@ def _unsqueeze(node: Value, perm: Perm) -> Restated | None:
 
 
 def _slice(node: Value, perm: Perm) -> Restated | None:
-    count = starts.fact.size if (starts := node.operand(1)) else None
-    axes = _ints(node, 3) if node.operand(3) else tuple(range(count or 0))
-    return Restated(perm, operands=((3, _moved(axes, perm)),)) if axes else None
+    if not (starts := node.operand(1)) or not starts.dtype:
+        return None
+    axes = _ints(node, 3) if node.operand(3) else tuple(range(starts.fact.size or 0))
+    return Restated(perm, operands=((3, Tensor.of(_moved(axes, perm), starts.dtype)),)) if axes else None
 
 
 def _pad(node: Value, perm: Perm) -> Restated | None:

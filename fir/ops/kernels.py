@@ -12,6 +12,7 @@ Typing = tuple[str, Types, Types]
 
 _NEWEST_RUN = 28  # the last opset that the runtime loads
 _OPEN_ENDED = 99  # a kernel with this last version serves its first version alone
+_OF_MIXED_OUTPUTS = ("If", "Loop", "Scan", "SequenceMap")  # one type parameter stands for a type per output
 
 
 def typing_of(node: Node, view: View) -> Typing:
@@ -26,10 +27,12 @@ def _names(facts: tuple[Fact | None, ...]) -> Types:
 @cache
 def opset_objection(op: str, operands: Types, outputs: Types, opset: int) -> str | None:
     """Why the opset does not allow these types, if it does not."""
-    allowed = allowed_types(op, opset)
+    allowed, chosen = allowed_types(op, opset), dict[str, str]()
     for parameter, name in _bound(op, operands, outputs, opset):
         if name not in allowed.get(parameter, (parameter,)):
             return f"{op} does not take {name} at opset {opset}"
+        if chosen.setdefault(parameter, name) != name and op not in _OF_MIXED_OUTPUTS:
+            return f"{op} does not take {name} beside {chosen[parameter]}"
     return None
 
 
