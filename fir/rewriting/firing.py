@@ -9,7 +9,7 @@ from fir.ir.node import new_port
 from fir.ops import Placed, as_value, place
 from fir.rewriting.match import Match
 from fir.rewriting.matcher import Goals, Step, is_used_only_within
-from fir.rewriting.objections import Pairs, objection
+from fir.rewriting.objections import Pairs, needs_impossible_copy, objection
 from fir.rewriting.passes import Merge, Rule
 from fir.rewriting.patterns import Op, Siblings
 
@@ -90,11 +90,12 @@ class Workbench:
             return None
         if self.rank[twin] >= self.rank[key] and (self.rank[twin] > self.rank[key] or self._depends(twin, key)):
             seen[identity], twin, key = key, key, twin
+        pairs = [(new_port((key, i)), new_port((twin, i))) for i in range(len(node.facts))]
+        if any(needs_impossible_copy(draft, *pair) for pair in pairs):
+            return None
         if (mark := draft.nodes[key].notes.get(FUSING)) and not mark.fusable:
             draft.annotate(twin, fusing=mark)
-        return Firing(
-            rule, [(new_port((key, i)), new_port((twin, i))) for i in range(len(node.facts))], [key, twin], range(0)
-        )
+        return Firing(rule, pairs, [key, twin], range(0))
 
     def _offer(self, m: Match, rule: Rule, _: None) -> Firing | None:
         if rule._compiled.single_use and not self._is_private(m, rule):

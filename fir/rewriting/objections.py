@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from fir.ir import CONSTANT, Draft, OutPort, UnsupportedError
+from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError
 from fir.ir.facts import contradicts
 from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
+from fir.ops.schema import type_name
 from fir.ops.spelling import write
 
 Pairs = Sequence[tuple[OutPort, OutPort]]
@@ -17,6 +18,8 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
         was, now = nodes[old[0]].facts[old[1]], nodes[new[0]].facts[new[1]]
         if contradicts(was, now):
             return f"the replacement is {now}, not {was}"
+        if needs_impossible_copy(draft, old, new):
+            return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
         return reason
     if draft.spare_bytes < min(0, spare_before) and draft.spare_bytes + _freed_bytes(draft, pairs) < min(
@@ -24,6 +27,21 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
     ):
         return "the weights would grow past their budget"
     return None
+
+
+def needs_impossible_copy(draft: Draft, old: OutPort, new: OutPort) -> bool:
+    """Whether an output would get a value that has a name already, and is of a type that Identity does not take."""
+    node = draft.nodes[new[0]]
+    if (fact := node.facts[new[1]]).dtype.is_native:
+        return False
+    typing = "Identity", (type_name(fact),), (), draft.header.opset
+    if not (opset_objection(*typing) or runtime_objection(*typing)):
+        return False
+    return _is_returned(draft, old) and (node.op == INPUT or _is_returned(draft, new))
+
+
+def _is_returned(draft: Draft, port: OutPort) -> bool:
+    return any(index == port[1] and draft.nodes[use[0]].op == OUTPUT for use, index in draft.consumers[port[0]].items())
 
 
 def _unfit_node(draft: Draft, needed: set[int], created: range, matched: Iterable[int]) -> str | None:
