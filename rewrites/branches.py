@@ -11,6 +11,8 @@ condition, known, captured = value("condition"), scalar("known"), many("captured
 then_branch, else_branch = attribute("then_branch"), attribute("else_branch")
 _BRANCHES = {"then_branch": then_branch, "else_branch": else_branch}
 _ANY_IF = P.If(condition, captured, **_BRANCHES).output(None)
+# No runtime forgives these an operand of the wrong shape, as some do an empty part of a Concat.
+_STRICT = frozenset({"Squeeze", "Unsqueeze", "Reshape", "Flatten", "Transpose", "Expand", "MatMul", "Gemm", "Conv"})
 
 
 def _is_due(m: Match) -> bool:
@@ -24,6 +26,20 @@ def _is_due(m: Match) -> bool:
 def take_known_branch(m: Match) -> list[Value] | None:
     """If(true, a, b) is a, and If(false, a, b) is b."""
     return call(m[then_branch if m[known] else else_branch], m[captured]) if _is_due(m) else None
+
+
+@rule(_ANY_IF)
+def avoid_failing_branch(m: Match) -> list[Value] | None:
+    """If(c, a, b) is a if b cannot run. A runtime that comes to see b's shapes would refuse the whole model."""
+    sound = [body for body in (m[then_branch], m[else_branch]) if not _fails(body)] if _is_due(m) else []
+    return call(sound[0], m[captured]) if len(sound) == 1 else None
+
+
+def _fails(body: Graph) -> bool:
+    operators = operators_of(body)
+    return any(
+        node.facts[0].fault and (node.op in _STRICT or operators[node.op].elementwise) for _, node in body.operations()
+    )
 
 
 @rule(P.If(P.Not(condition), captured, **_BRANCHES).output(None))

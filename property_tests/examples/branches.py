@@ -32,6 +32,17 @@ def conditionals(draw, conditions=("input", "negated", "known")):
     return build([flag, x, y], {f"out{i}": outputs[i] for i in sorted(used)}, opset=draw(st.sampled_from([11, 18])))
 
 
+@st.composite
+def avoid_failing_branch(draw):
+    """The runtime loads it, since only fir sees through the computed shape."""
+    size, flag = draw(st.integers(1, 9)), parameter("flag", "bool", ())
+    x, y = parameter("x", "float32", [size]), parameter("y", "float32", [draw(st.integers(1, 9))])
+    hidden = op.Reshape(y, op.Abs(op.Shape(y)))
+    risky = draw(st.sampled_from([lambda: x + hidden, lambda: op.Unsqueeze(op.Squeeze(hidden, [0]), [0])]))()
+    sides = [Body([], [risky]), Body([], [draw(st.sampled_from([x, -x]))])][:: draw(st.sampled_from([1, -1]))]
+    return build([flag, x, y], {"out": op.If(flag, then_branch=sides[0], else_branch=sides[1])})
+
+
 take_known_branch = conditionals(["known"])
 swap_negated_branches = conditionals(["negated"])
 merge_equal_branches = drop_unused_branch_outputs = conditionals()
