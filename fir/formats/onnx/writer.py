@@ -24,6 +24,7 @@ from fir.ir import (
     GraphError,
     Node,
     OutPort,
+    Poly,
     Tensor,
     UnsupportedError,
     bodies_of,
@@ -37,6 +38,8 @@ from fir.ops.schema import split_name
 from fir.ops.spelling import Written, write
 
 Store: TypeAlias = Callable[[TensorProto, Tensor], None]
+
+_LARGEST_REPEATED = 256  # bytes of a constant that two outputs each get a copy of
 
 
 def write_model(graph: Graph, store: Store = fill_tensor) -> onnx.ModelProto:
@@ -125,10 +128,16 @@ class _Writer:
                     ranks = tuple(fact.map_sizes(lambda _: None) for fact in node.facts)
                     self._write_types(proto, key, node._replace(facts=ranks), outputs, returned)
         for port, name in copies:
-            proto.node.add(op_type="Identity", input=[names[port]], output=[name])
-            self.domains.add("")
+            self._write_copy(proto, nodes[port.node], names[port], name)
         if proto.quantization_annotation:
             self._write_annotations(proto, graph, set(names.values()))
+
+    def _write_copy(self, proto: GraphProto, node: Node, source: str, name: str) -> None:
+        if node.op == CONSTANT and (tensor := node.facts[0].value) is not None and tensor.nbytes <= _LARGEST_REPEATED:
+            self._write_constant(proto, node, name, as_node=True)
+        else:
+            proto.node.add(op_type="Identity", input=[source], output=[name])
+            self.domains.add("")
 
     def _write_annotations(self, proto: GraphProto, graph: Graph, written: set[str]) -> None:
         """A quantization annotation stays if its value does, and brings along the scales that no node uses."""
@@ -164,9 +173,13 @@ class _Writer:
     def _write_outputs(self, proto: GraphProto, graph: Graph, names: dict[OutPort, str]) -> list[tuple[OutPort, str]]:
         """Names each returned value after its output. One that has a name already needs a copy, and is returned."""
         copies: dict[str, OutPort] = {}
+        own = set(graph.inputs[: len(graph.inputs) - graph.header.captured])
         for key, port in zip(graph.outputs, graph.results, strict=True):
             node, is_body = graph.nodes[key], bool(graph.header.depth)
-            name = self.names.claim(node.name, "result") if is_body else node.name
+            if is_body and port.node in own and node.name and node.name == graph.nodes[port.node].name:
+                name = names[port]  # the file, too, hands this input straight on
+            else:
+                name = self.names.claim(node.name, "result") if is_body else node.name
             if names.setdefault(port, name) != name:
                 if not is_body and name in graph.input_names:
                     raise GraphError(f"the output {name!r} has the name of an input but another value")
@@ -240,7 +253,10 @@ class _Writer:
         if bodies:
             attrs = attrs.set(**dict.fromkeys(bodies))
             for label, body in sorted(bodies.items()):
-                self.write_graph(proto.attribute.add(name=label, type=AttributeProto.GRAPH).g, body, inputs[own:])
+                inner = proto.attribute.add(name=label, type=AttributeProto.GRAPH).g
+                self.write_graph(inner, body, inputs[own:])
+                if node.op == "Loop":
+                    _keep_row_sizes(inner, body)
         if attrs:
             proto.MergeFromString(self._attributes.get(attrs) or self._attributes.setdefault(attrs, _encoded(attrs)))
 
@@ -251,6 +267,17 @@ class _Writer:
                     fill_type((info := ValueInfoProto()).type, fact)
                     data = self._types[fact] = info.SerializeToString()
                 graph.value_info.add(name=name).MergeFromString(data)
+
+
+def _keep_row_sizes(proto: GraphProto, body: Graph) -> None:
+    """A Loop that takes no step stacks rows of the declared shape, so a size that only the file knows must stay."""
+    states = len(proto.input) - 1
+    for info, key, port in list(zip(proto.output, body.outputs, body.results, strict=True))[states:]:
+        (declared,), shape = body.nodes[key].notes.get(DECLARED, (UNKNOWN,)), body.fact(port).shape
+        for dim, size, stated in zip(info.type.tensor_type.shape.dim, shape or (), declared.shape or (), strict=False):
+            is_open = isinstance(size, Poly) and size.scope >= 0
+            if is_open and isinstance(stated, int) and declared.rank == body.fact(port).rank:
+                dim.dim_value = stated
 
 
 def _normalized(nodes: Mapping[int, Node]) -> set[int]:
