@@ -13,6 +13,7 @@ from rewrites.runtime_patterns import belongs_to_fused_pattern
 _BINARY = ("Mul", "Add", "Sub", "Div")
 _FLOATS = (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64)
 _SMALL, _LARGEST_TERM = 1 << 10, 1 << 20  # elements
+_OUTRIGHT = 2.0**7  # a shift that is taken back leaves an error of half its ulp, which beyond this passes 1e-5
 
 
 def step_pattern(inner: Pattern, name: str, *, single_use: bool = False) -> Pattern:
@@ -58,6 +59,8 @@ class Affine(NamedTuple):
                     left = np.minimum(left, 0 if outer.shift is None else np.abs(outer.shift))
                 grows = outer.shift is not None or np.abs(carried) > np.abs(self.shift)
                 if (grows & (np.abs(carried) > self.cancellation_limit * np.maximum(left, 1))).any():
+                    return None
+                if (np.abs(carried) > _OUTRIGHT * np.maximum(np.abs(both.shift), 1)).any():
                     return None
             return both
 
