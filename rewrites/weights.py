@@ -1,5 +1,7 @@
 """Constant scales and shifts fold into the weights and biases of the layer before or after them."""
 
+import numpy as np
+
 from fir.ir import DType, Graph
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, many, once, optional, others, rewrite, rule, scalar, value, weight
@@ -16,6 +18,8 @@ _LAYER = either(
     once(P.Add(once(P.MatMul(x, weight("matrix"))), weight("bias"))),
 )
 _MOVED = once(P(*MOVERS)(x, ...))
+_TWO_STEPS = step_pattern(step_pattern(x, "a", single_use=True), "b", single_use=True)
+_MOST_READERS = 8
 
 
 @rule(step_pattern(_LAYER, "k"), stage=1, exact=False)
@@ -46,11 +50,35 @@ def _into_source(step: Affine, m: Match) -> Value | None:
     return layer.followed_by(step, m.spare_bytes) if (layer := layer_of(step.source)) else None
 
 
-@rule(P(*PRODUCTS)(step_pattern(x, "k", single_use=True), weight("weights"), rest, attrs), stage=2, exact=False)
-def fold_linear_forward(m: Match) -> Value | None:
-    """Conv(x * k + c, w, b) is Conv(x, w * k, b + w · c), where c folds only if nothing is padded."""
+@rule(P(*PRODUCTS)(step_pattern(x, "k"), weight("weights"), rest, attrs), stage=2, exact=False)
+def fold_linear_forward(m: Match) -> dict[Value, Value] | None:
+    """Conv(x * k + c, w, b) is Conv(x, w * k, b + w · c) in every reader, where c folds only if nothing is padded."""
+    data = m.root.operand(0)
+    if not data or data.uses > _MOST_READERS or any(each.op not in PRODUCTS for each in data.consumers):
+        return None
+    step, folded = affine_of(data), dict[Value, Value]()
+    for reader in data.consumers:
+        layer = layer_of(reader)
+        if not step or not layer or layer.data != data or not (new := _into_reader(step, layer, m)):
+            return None
+        folded[reader] = new
+    return folded
+
+
+@rule(P("Conv", "ConvTranspose")(_TWO_STEPS, weight("weights"), rest, attrs), stage=2, exact=False)
+def fold_scale_past_shift(m: Match) -> Value | None:
+    """Conv(x * k + c, w) is Conv(x + c / k, w * k), where padding keeps c out of the bias."""
     layer = layer_of(m.root)
-    return _into_reader(step, layer, m) if layer and (step := affine_of(layer.data)) else None
+    outer = affine_of(layer.data) if layer else None
+    inner = affine_of(outer.source) if outer else None
+    both = inner.then(outer) if inner and outer else None
+    if not layer or not both or both.scale is None or both.shift is None or not both.scale.all():
+        return None
+    with np.errstate(over="ignore"):
+        shifted = Affine(both.source, None, np.asarray(both.shift / both.scale))
+    if not shifted.is_representable() or is_dequantized(both.source):
+        return None
+    return layer.preceded_by(Affine(shifted.written(), both.scale), m.spare_bytes)
 
 
 @rule(P(*PRODUCTS)(_MOVED, weight("weights"), rest, attrs), stage=2, exact=False)
@@ -64,14 +92,15 @@ def fold_linear_forward_across_reshapes(m: Match) -> Value | None:
 
 
 def _into_reader(step: Affine, layer: Layer, m: Match) -> Value | None:
-    if m.root.op == "MatMul" and step.shift is not None and not _absorbs_bias(m.root, step.source):
+    if layer.node.op == "MatMul" and step.shift is not None and not _absorbs_bias(layer.node, step.source):
         return None
     return layer.preceded_by(step, m.spare_bytes)
 
 
 def _absorbs_bias(matmul: Value, source: Value) -> bool:
     """Whether moving a shift past a MatMul saves a node in the end."""
-    if matmul.rank == 2 or (source.uses == 1 and (before := affine_of(source)) and before.shift is None):
+    is_only_reader = (data := matmul.operand(0)) is not None and data.uses == 1
+    if matmul.rank == 2 or (is_only_reader and source.uses == 1 and (step := affine_of(source)) and step.shift is None):
         return True
     return matmul.uses == 1 and matmul.consumers[0].op == "Add" and affine_of(matmul.consumers[0]) is not None
 
@@ -92,5 +121,5 @@ def scale_into_gemm(m: Match) -> Value | None:
 def fuse_linear(graph: Graph) -> Graph:
     """Collapses linear chains and folds them into the layers beside them: all of linear fusing, and nothing else."""
     backward = (fold_linear_backward, scale_into_gemm, fold_linear_backward_across_reshapes)
-    forward = (fold_linear_forward, fold_linear_forward_across_reshapes)
+    forward = (fold_linear_forward, fold_scale_past_shift, fold_linear_forward_across_reshapes)
     return rewrite(graph, (*backward, linear.collapse_linear_chain, linear.collapse_integer_chain, *forward))

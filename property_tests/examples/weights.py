@@ -55,6 +55,16 @@ def fold_linear_forward(draw):
     kind = draw(st.sampled_from(_KINDS))
     x = _input(kind)
     stepped = _step(draw, x, kind)
+    data = stepped if stepped.rank == x.rank else x
+    return fir.build([x], {f"y{i}": _layer(draw, kind, data) for i in range(draw(st.sampled_from([1, 1, 2])))})
+
+
+@st.composite
+def fold_scale_past_shift(draw):
+    kind = draw(st.sampled_from(_KINDS[:2]))
+    x = _input(kind)
+    scaled = x * _numbers(draw, draw(st.sampled_from([[], [4, 1], [4]])))
+    stepped = _step(draw, scaled, kind) if draw(st.booleans()) else scaled + _numbers(draw, [4, 1])
     return fir.build([x], _layer(draw, kind, stepped if stepped.rank == x.rank else x))
 
 
