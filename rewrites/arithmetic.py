@@ -62,6 +62,12 @@ def remove_inference_dropout(m: Match) -> list[Operand] | None:
     return [m[x], mask] if mask else [m[x]]
 
 
+@rule(P("Dropout-7", "Dropout-10")(x, attrs))
+def bypass_old_dropout(m: Match) -> Value:
+    """Before opset 12, Dropout(x) is x. The mask was not defined, so the node stays for whatever reads that."""
+    return m[x]
+
+
 @rule(P.Sum(x, y))
 def sum_of_two_to_add(m: Match) -> Value:
     """Sum(x, y) is x + y, which more rules and runtimes fuse."""

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 from fir.formats import expand_call, has_functions, inlinable_calls, without_unused_functions
 from fir.ir import STRUCTURAL, Graph, Node, View, everywhere
 from fir.ir.bodies import trim_captures
-from fir.ops import Value, operators_of
+from fir.ops import Value, op, operators_of
 from fir.rewriting import Match, P, graph_pass, many, merge, others, rule, value
+from rewrites.synonyms import RESPELLED
 
 x, operands, attrs = value("x"), many("operands"), others("attrs")
 
@@ -46,6 +47,14 @@ def remove_identity(m: Match) -> Value:
     return m[x]
 
 
+@rule(P.LayerNormalization(operands, attrs))
+def drop_unused_statistics(m: Match) -> Value | None:
+    """A LayerNormalization is not asked for statistics that nothing reads, which lets it be fused."""
+    statistics = m.root.outputs[1:]
+    unused = statistics and not any(each.uses for each in statistics)
+    return op.LayerNormalization(*m[operands], m[attrs]) if unused else None
+
+
 @merge(P.Constant())
 def merge_equal_constants(node: Node, _: View) -> Hashable:
     """Constants with the same dtype, shape and bits become one."""
@@ -54,10 +63,12 @@ def merge_equal_constants(node: Node, _: View) -> Hashable:
 
 @merge(P()(...))
 def merge_equal_nodes(node: Node, view: View) -> Hashable | None:
-    """Nodes with the same operator, operands and attributes become one, unless they are random or opaque."""
+    """Nodes with the same operator, operands and attributes, however spelled, become one, unless random or opaque."""
     operators = operators_of(view)
     if node.op in STRUCTURAL or not operators.is_pure(node, view):
         return None
+    if respell := RESPELLED.get(node.op):
+        node = respell(node, view)
     swaps = len(node.inputs) == 2 and node.op in _SYMMETRIC
     return node.op, frozenset(node.inputs) if swaps else node.inputs, node.attrs, len(node.facts)
 

@@ -126,6 +126,12 @@ def merge_squeezes(m: Match) -> Value | None:
     return op.Squeeze(m[x], sorted((*m[first], *_skipping(m[second], m[first]))))
 
 
+@rule(P.Squeeze(P.Unsqueeze(x, first), second))
+def cancel_unsqueeze(m: Match) -> Value | None:
+    """Squeeze(Unsqueeze(x, axes), axes) is x, even where the rank is unknown."""
+    return m[x] if m[first] and sorted(m[first]) == sorted(m[second]) else None
+
+
 def _skipping(axes: tuple[int, ...], absent: tuple[int, ...]) -> tuple[int, ...]:
     """Axes of a tensor that lacks the `absent` ones, as axes of the tensor that has them."""
     for gap in sorted(absent):

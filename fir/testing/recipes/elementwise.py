@@ -98,6 +98,9 @@ def cast(s: Site) -> None:
 @recipe("Dropout")
 def dropout(s: Site) -> None:
     s.data()
+    if s.op != "Dropout":  # the superseded form, which has a mask
+        s.outputs = 2
+        return
     is_training = s.has(2) and s.one_in(3)
     if s.has(1) or is_training:
         s.setting(1, 0.0 if is_training else s.pick((0.0, 0.5)), DType.FLOAT32)  # so that the result is never random
