@@ -88,6 +88,12 @@ class Spelling:
 
     def write(self, node: Node, view: View) -> Written:
         """The node as this opset spells it. Raises `UnsupportedError` if it cannot."""
+        try:
+            return self._written(node, view)
+        except (ArithmeticError, LookupError, TypeError, ValueError):
+            raise self._cannot(node, node.facts[0].fault or "its operands or attributes are malformed") from None
+
+    def _written(self, node: Node, view: View) -> Written:
         inside, outside = self.inside, self.outside
         if self.domain == "fir":
             raise self._cannot(node, "it exists only inside fir")
@@ -200,11 +206,7 @@ _written_attrs = cache(Spelling.outer_attrs)
 
 def write(node: Node, view: View) -> Written:
     """A node of this graph as the graph's opset spells it."""
-    spelled = spelling(node.op, view.header.opset)
-    try:
-        return spelled.write(node, view)
-    except (ArithmeticError, LookupError, TypeError, ValueError):
-        raise spelled._cannot(node, node.facts[0].fault or "its operands or attributes are malformed") from None
+    return spelling(node.op, view.header.opset).write(node, view)
 
 
 def _is_plain(attrs: Attrs) -> bool:

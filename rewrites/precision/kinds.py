@@ -20,7 +20,7 @@ def kind_of(op: str) -> str:
 
 
 def is_power(node: Node) -> bool:
-    return node.op == "Pow" or (node.op == "Mul" and node.inputs[0] == node.inputs[1])
+    return node.op == "Pow" or (node.op == "Mul" and node.operand(0) == node.operand(1))
 
 
 def is_layer(node: Node, view: View) -> bool:

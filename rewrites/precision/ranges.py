@@ -67,6 +67,8 @@ class Ranges:
         """The spread of each value that does not fit, given those of the inputs."""
         found = {OutPort(key): spread for key, spread in zip(graph.inputs, given, strict=False)}
         for key, node in graph.ordered.items():
+            if node.facts and node.facts[0].fault:
+                continue
             if bodies := bodies_of(node.attrs).values():
                 spreads = self._of_owner(node, [*bodies], found)
             else:
