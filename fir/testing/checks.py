@@ -23,7 +23,7 @@ DEFAULT_FIRINGS = 100
 _PATIENCE = 20  # graphs drawn per firing that is asked for
 _ENOUGH = 4  # a rule passes if it reaches one in this many of those firings
 _NEAR_MISSES = 3  # edited graphs per firing that is asked for
-_ROUND = 120  # graphs drawn between two looks at the tally
+_ROUND = 40  # graphs drawn between two looks at the tally
 
 Folder = str | os.PathLike[str] | None
 
@@ -76,7 +76,7 @@ def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: 
     tally = search.tally
     if examples is not None:
         strategy = drawn_from(examples)
-        for _ in range(0, firings * _PATIENCE // 4, count := max(_ROUND, firings)):
+        for _ in range(0, firings * _PATIENCE // 2, count := max(_ROUND, firings)):
             if (fault := search.sample(strategy, count)) or tally.changed * 3 >= firings * 2:
                 break
         if fault:

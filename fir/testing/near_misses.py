@@ -149,6 +149,7 @@ def _other_constant(reader: InPort, drawn: Drawn, chooser: Chooser) -> Drawn:
     array: Array = tensor.array.copy()
     flat, at = array.reshape(-1), chooser.pick(range(array.size))
     old = flat[at].item()
+    options: tuple[float, ...]
     if tensor.dtype.is_float:
         options = (-old, old * 1.02, old + 1, 0, chooser.pick(edges(tensor.dtype).tolist()))
     else:

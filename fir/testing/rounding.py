@@ -6,9 +6,12 @@ must agree bit for bit. An inexact rewrite has every float nudged; an exact one 
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
+from onnx import ModelProto
 
+from fir.formats import to_onnx
 from fir.ir import Array, DType, Graph, InPort, Node, everywhere
 from fir.ops import REDUCE_OPS, Placed, Value, op, place
 from fir.ops.schema import split_name
@@ -39,8 +42,10 @@ _ARITHMETIC = _APPROXIMATE | {"Add", "Sub", "Mul", "Div", "Mod", "Sqrt", "Recipr
 
 def beyond_rounding(graph: Graph, feed: Feed, want: Sequence[Data], got: Sequence[Data], *, exact: bool) -> str | None:
     """How the outputs `got` differ from `want`, the graph's own, by more than rounding explains."""
+    if not exact and not any(difference(a, b, _over_a_nudge_apart) for a, b in zip(want, got, strict=True)):
+        return None
     # Random operators draw anew in each trial, so their results are allowed for in the same way.
-    trials = run_each(everywhere(graph, lambda each: _nudged(each, exact)), [feed] * _TRIALS)
+    trials = run_each(_nudged_model(graph, exact), [feed] * _TRIALS)
     if all(isinstance(trial, RunError) for trial in trials):  # the experiment tells nothing, and so excuses nothing
         return next(filter(None, map(rounding_difference, want, got)), None)
     if any(isinstance(trial, RunError) for trial in trials):
@@ -69,6 +74,17 @@ def _difference(want: Data, got: Data, others: list[Data], exact: bool) -> str |
         return np.where(moved | (not exact), far, unequal(a, b))
 
     return difference(want, got, wrong)
+
+
+def _over_a_nudge_apart(a: Array, b: Array) -> Array:
+    if DType.of(a.dtype) not in FLOATS:
+        return unequal(a, b)
+    return farther_than(a, b, _ULPS * np.finfo(a.dtype).eps * np.abs(a))
+
+
+@lru_cache(maxsize=1)  # the feeds of one case follow each other
+def _nudged_model(graph: Graph, exact: bool) -> ModelProto:
+    return to_onnx(everywhere(graph, lambda each: _nudged(each, exact)))
 
 
 def _nudged(graph: Graph, exact: bool) -> Graph:
