@@ -1,6 +1,6 @@
 """If, Loop and Scan: facts flow into their bodies, and only types that hold on every path flow out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from fir.ir import DECLARED, UNKNOWN, Attrs, Dim, DType, Fact, Graph, Header, Poly, bodies_of, dims, tensor_fact
@@ -107,6 +107,17 @@ def loop(limit: Fact | None = None, go: Fact | None = None, *operands: Fact, bod
         return tensor_fact(fact.dtype, None if row.shape is None else (trips, *row.shape))
 
     return [*(_declared(body, 2 + i) for i in range(count)), *map(stacked, results[1 + count :])]
+
+
+def declared_row_sizes(body: Graph) -> Iterator[tuple[int, int, int]]:
+    """Each size of a Loop's stacked rows that only its declaration tells, as (output of the body, axis, size)."""
+    for index in range(len(body.inputs) - body.header.captured - 1, len(body.outputs)):
+        node = body.nodes[body.outputs[index]]
+        stated, known = node.notes.get(DECLARED, (UNKNOWN,))[0].shape, body.fact(body.results[index]).shape
+        if stated and known and len(stated) == len(known):
+            for axis, (number, size) in enumerate(zip(stated, known, strict=True)):
+                if isinstance(number, int) and isinstance(size, Poly) and size.scope >= 0:
+                    yield index, axis, number
 
 
 def _scanned(operands: Sequence[Fact], attrs: Any) -> tuple[int, list[tuple[Fact, int]]]:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from fir.ir import DECLARED, INPUT, UNKNOWN, Dim, Graph, OutPort, Poly
+from fir.ir import DECLARED, INPUT, UNKNOWN, Dim, Graph, OutPort, Poly, dims
 from fir.ops import Body, Placed, Value, as_value, op, parameter
+from fir.ops.control import declared_row_sizes
 from fir.ops.values import Expression
 from fir.rewriting import P, many, others
 from rewrites.control.copying import copied, named
@@ -66,7 +67,9 @@ class Repeat(NamedTuple):
                 return None
             states = list(map(State, operands[2:own], inner[2:], results[1:], outputs))
             stacks = list(map(Rows, outputs[own - 2 :], results[own - 1 :]))
-            return Repeat(root, body, states, (), stacks, captured, operands[0], operands[1], results[0])
+            loop = Repeat(root, body, states, (), stacks, captured, operands[0], operands[1], results[0])
+            # A new body would lack the declaration that tells the shape of no rows at all.
+            return None if any(declared_row_sizes(body)) and not dims.less(0, loop.trips or 0) else loop
         if len(outputs) != len(results):
             return None
         count = own - root.attrs["num_scan_inputs"]

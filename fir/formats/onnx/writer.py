@@ -24,7 +24,6 @@ from fir.ir import (
     GraphError,
     Node,
     OutPort,
-    Poly,
     Tensor,
     UnsupportedError,
     bodies_of,
@@ -33,6 +32,7 @@ from fir.ir import (
 from fir.ir.facts import meet
 from fir.ir.node import new_port
 from fir.ops import signature
+from fir.ops.control import declared_row_sizes
 from fir.ops.protos import fact_from_type, fill_attribute, fill_tensor, fill_type
 from fir.ops.schema import split_name
 from fir.ops.spelling import Written, write
@@ -271,13 +271,8 @@ class _Writer:
 
 def _keep_row_sizes(proto: GraphProto, body: Graph) -> None:
     """A Loop that takes no step stacks rows of the declared shape, so a size that only the file knows must stay."""
-    states = len(proto.input) - 1
-    for info, key, port in list(zip(proto.output, body.outputs, body.results, strict=True))[states:]:
-        (declared,), shape = body.nodes[key].notes.get(DECLARED, (UNKNOWN,)), body.fact(port).shape
-        for dim, size, stated in zip(info.type.tensor_type.shape.dim, shape or (), declared.shape or (), strict=False):
-            is_open = isinstance(size, Poly) and size.scope >= 0
-            if is_open and isinstance(stated, int) and declared.rank == body.fact(port).rank:
-                dim.dim_value = stated
+    for index, axis, size in declared_row_sizes(body):
+        proto.output[index].type.tensor_type.shape.dim[axis].dim_value = size
 
 
 def _normalized(nodes: Mapping[int, Node]) -> set[int]:
