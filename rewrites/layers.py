@@ -97,11 +97,7 @@ class Layer(NamedTuple):
         tensor, factors = self.weight.tensor, self._along(scale, at)
         if tensor is None or factors is None or (self.weight.uses > 1 and tensor.nbytes > spare_bytes):
             return None
-        precision = DType.FLOAT64 if tensor.dtype is DType.FLOAT64 else DType.FLOAT32
-        if not fits_as_factor(factors, precision) or not _survives(tensor.array.reshape(self.view), factors, at):
-            return None
-        factor = Tensor.of(factors, precision)
-        return Tensor.derived(tensor.dtype, tensor.shape, _product, tensor, factor, attrs=Attrs(view=self.view))
+        return _times(tensor, self.view, factors, at)
 
     def _rebuilt(self, data: Value, weight: Operand, total: Array | None) -> Value:
         kind, attrs = self.node.op, self.node.attrs
@@ -141,6 +137,25 @@ def layer_of(node: Value | None) -> Layer | None:
     if len(shape) != 2:
         return None
     return Layer(node, data, weight, bias, (1, shape[0], shape[1], 1), 1 if node.attrs.get("transB") else 2, -1)
+
+
+def scaled_matrices(tensor: Tensor, scale: Array, *, summed: int) -> Tensor | None:
+    """A stack of matrices times a scale that neither enlarges it nor varies along the axis that a MatMul sums."""
+    shape = list(tensor.shape)
+    shape[summed] = 1
+    pairs = zip(scale.shape[::-1], shape[::-1], strict=False)
+    if not tensor.size or scale.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        return None
+    factors = np.broadcast_to(scale, shape).reshape(-1, *shape[-2:], 1)
+    return _times(tensor, (len(factors), *tensor.shape[-2:], 1), factors, -summed)
+
+
+def _times(tensor: Tensor, view: tuple[int, ...], factors: Array, at: int) -> Tensor | None:
+    precision = DType.FLOAT64 if tensor.dtype is DType.FLOAT64 else DType.FLOAT32
+    if not fits_as_factor(factors, precision) or not _survives(tensor.array.reshape(view), factors, at):
+        return None
+    factor = Tensor.of(factors, precision)
+    return Tensor.derived(tensor.dtype, tensor.shape, _product, tensor, factor, attrs=Attrs(view=view))
 
 
 def _product(weights: Array, factors: Array, view: tuple[int, ...]) -> Array:

@@ -7,7 +7,7 @@ from fir.ops import Value, op
 from fir.rewriting import Match, P, either, many, once, optional, others, rewrite, rule, scalar, value, weight
 from rewrites import linear
 from rewrites.affine import Affine, affine_of, fits_as_factor, step_pattern
-from rewrites.layers import NORMALIZATIONS, PRODUCTS, Layer, layer_of
+from rewrites.layers import NORMALIZATIONS, PRODUCTS, Layer, layer_of, scaled_matrices
 from rewrites.movers import MOVERS, carried, replayed, run_ending_in
 from rewrites.operands import is_dequantized
 
@@ -118,8 +118,22 @@ def scale_into_gemm(m: Match) -> Value | None:
     return op.Gemm(m[a], m[b], m.get(c), m[attrs], alpha=factors[0].item(), beta=factors[1].item())
 
 
+@rule(P("Mul", "Div")(once(P.MatMul(a, b).named(product)), weight("factor")), stage=2, exact=False)
+def scale_into_matrices(m: Match) -> Value | None:
+    """(w @ x) * k is (w * k) @ x for a k per row, and (x @ w) * k is x @ (w * k) for a stack of matrices w."""
+    left = m[a].tensor is not None
+    matrices, data = (m[a], m[b]) if left else (m[b], m[a])
+    tensor = matrices.tensor
+    if tensor is None or tensor.rank < 3 - left or (data.rank or 0) < 2 or matrices.uses > 1:
+        return None
+    if not (step := affine_of(m.root)) or step.scale is None or not m.root.dtype.is_float or is_dequantized(data):
+        return None
+    scaled = scaled_matrices(tensor, step.scale, summed=-1 if left else -2)
+    return scaled and (op.MatMul(scaled, data) if left else op.MatMul(data, scaled))
+
+
 def fuse_linear(graph: Graph) -> Graph:
     """Collapses linear chains and folds them into the layers beside them: all of linear fusing, and nothing else."""
-    backward = (fold_linear_backward, scale_into_gemm, fold_linear_backward_across_reshapes)
+    backward = (fold_linear_backward, scale_into_gemm, scale_into_matrices, fold_linear_backward_across_reshapes)
     forward = (fold_linear_forward, fold_scale_past_shift, fold_linear_forward_across_reshapes)
     return rewrite(graph, (*backward, linear.collapse_linear_chain, linear.collapse_integer_chain, *forward))

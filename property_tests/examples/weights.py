@@ -68,6 +68,15 @@ def fold_scale_past_shift(draw):
     return fir.build([x], _layer(draw, kind, stepped if stepped.rank == x.rank else x))
 
 
+@st.composite
+def scale_into_matrices(draw):
+    x = fir.parameter("x", "float32", draw(st.sampled_from([[3, 3], [3, 3, 3], ["n", 1, 3, 3], [3]])))
+    w = _numbers(draw, draw(st.sampled_from([[3, 3], [3, 3, 3], [3, 3, 3], [1, 3, 3]])))
+    k = _numbers(draw, draw(st.sampled_from([[], [3], [3, 1], [3, 1, 1], [3, 1, 3], [3, 3, 1], [3, 3]])))
+    product = op.MatMul(*(x, w)[:: draw(st.sampled_from([1, -1]))])
+    return fir.build([x], op(draw(st.sampled_from(["Mul", "Div"])))(product, k))
+
+
 def _moved(draw, x):
     """x after Reshapes and Transposes that bring it back to its shape, though not to its order."""
     shape, rank = [-1, *x.shape[1:]], x.rank
