@@ -49,8 +49,6 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
             return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
-    if node.op == "Where" and any(is_float(each) and np.signbit(each[each == 0]).any() for each in operands):
-        return "ONNX Runtime's own Where turns -0.0 into 0.0"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
         limits, whole = np.iinfo(result.dtype), np.trunc(operands[0].astype(np.float64))
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
