@@ -22,7 +22,7 @@ import onnx
 import fir
 import rewrites
 from benchmarks.fuzzed import PEERS
-from fir.testing import RarelyFiresError, UnsoundError, check_pass, foreign_operators, generator_in, rules_in
+from fir.testing import RarelyFiresError, UnsoundError, check_pass, generator_in, lowers_tensorflow, rules_in
 from fir.testing.checks import search_rule
 from fir.testing.sandbox import Sandbox
 from fir.testing.search import Search
@@ -83,7 +83,7 @@ def fuzz_peer(name, findings, seed):
 
 
 def fuzz_fir(findings, seed):
-    rules = itertools.cycle(rule for rule in rules_in(rewrites) if not foreign_operators(rule))
+    rules = itertools.cycle(rule for rule in rules_in(rewrites) if not lowers_tensorflow(rule))
     for each, rule in enumerate(rules, seed):
         exact = each % 3 > 0
         pipeline = rewrites.PIPELINE.exact() if exact else rewrites.PIPELINE

@@ -26,7 +26,7 @@ import rewrites
 from benchmarks.mutants import definitions, mutants, needed_by
 from fir.ir import UnsupportedError
 from fir.rewriting import passes_in
-from fir.testing import Fault, foreign_operators, generator_in, rules_in
+from fir.testing import Fault, generator_in, lowers_tensorflow, rules_in
 from fir.testing.checks import DEFAULT_FIRINGS, search_rule
 from fir.testing.judge import judge
 from fir.testing.paths import Watched
@@ -108,7 +108,7 @@ def main():
     parser.add_argument("--firings", type=int, default=DEFAULT_FIRINGS)
     parser.add_argument("--deep", type=int, default=10)
     args = parser.parse_args()
-    rules = [rule for rule in rules_in(rewrites) if not foreign_operators(rule)]
+    rules = [rule for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
     rules = [rule for rule in rules if not args.families or rule.family in args.families]
     counts = Counter()
     for name in dict.fromkeys(rule.function.__module__ for rule in rules):

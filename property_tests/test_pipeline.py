@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 import fir
 import rewrites
 from fir.ir import Poly, dims
-from fir.testing import cases, check_pass, foreign_operators, generator_in, graphs, rules_in
+from fir.testing import cases, check_pass, generator_in, graphs, lowers_tensorflow, rules_in
 from fir.testing.promise import exemption
 from fir.testing.running import all_values
 from property_tests import examples
 
 # The graphs that were written for single rules reach further into the pipeline than chance does.
-GENERATORS = [generator_in(examples, rule) for rule in rules_in(rewrites) if not foreign_operators(rule)]
+GENERATORS = [generator_in(examples, rule) for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
 WRITTEN = st.one_of([each() if callable(each) else each for each in GENERATORS if each is not None]).filter(
     lambda drawn: getattr(drawn, "reference", None) is None
 )

@@ -3,10 +3,10 @@
 import pytest
 
 import rewrites
-from fir.testing import check_rule, foreign_operators, generator_in, rules_in
+from fir.testing import check_rule, generator_in, lowers_tensorflow, rules_in
 from property_tests import examples
 
-RULES = [rule for rule in rules_in(rewrites) if not foreign_operators(rule)]
+RULES = [rule for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
 
 
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: f"{rule.family}.{rule.name}")

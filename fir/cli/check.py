@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fir.cli import plugins
 from fir.ir import UsageError, unknown_name
-from fir.testing import CheckError, check_rule, foreign_operators, generator_in, rules_in
+from fir.testing import CheckError, check_rule, generator_in, lowers_tensorflow, rules_in
 from fir.testing.checks import DEFAULT_FIRINGS
 
 _USUAL_EXAMPLES = "property_tests.examples"
@@ -43,7 +43,7 @@ def run(args: Namespace) -> int:
     passed = failed = skipped = 0
     for rule in (rule for rule in rules if not args.only or rule.name in args.only):
         examples = generator_in(generators, rule) if generators else None
-        if foreign_operators(rule) and examples is None and rule.examples is None:
+        if lowers_tensorflow(rule) and examples is None and rule.examples is None:
             skipped += 1
             continue
         try:

@@ -28,10 +28,10 @@ def generator_in(module: ModuleType, rule: Rule) -> Any:
     return getattr(module, rule.name, None)
 
 
-def foreign_operators(rule: Rule) -> list[str]:
-    """The TensorFlow operators that a rule lowers. ONNX Runtime cannot run a graph that has them."""
+def lowers_tensorflow(rule: Rule) -> bool:
+    """Whether a rule works on graphs with TensorFlow operators, which ONNX Runtime cannot run."""
     names = (name for part in rule.pattern.walk() if isinstance(part, Op) for name in part.ops)
-    return [name for name in names if name.startswith("tf::")]
+    return rule.function.__module__.startswith("rewrites.tensorflow.") or any(name.startswith("tf::") for name in names)
 
 
 def _modules(module: ModuleType) -> Iterator[ModuleType]:
