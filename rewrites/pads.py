@@ -68,7 +68,7 @@ def merge_pads(m: Match) -> Value | None:
     return op.Pad(m[x], [a + b for a, b in zip(first, then, strict=True)], fill)
 
 
-@rule(P("Conv", "ConvInteger")(padding, w, rest, attrs))
+@rule(P("Conv", "ConvInteger")(padding, w, rest, attrs), exact=False)  # a runtime may sum in another order
 def pad_into_conv(m: Match) -> Value | None:
     """Conv(Pad(x, zeros)) is Conv(x) with larger pads."""
     zero_point = m.root.operand(2) if m.root.op == "ConvInteger" else None  # its own padding is the zero point
