@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rewrites
 from fir.rewriting import Pass, Rule
-from fir.testing import lowers_tensorflow, rules_in
+from fir.testing import foreign_operators, rules_in
 
 PAGE = Path(__file__).with_name("rules.md")
 INTRODUCTION = """\
@@ -52,7 +52,7 @@ def tables(passes: Iterable[Pass], *, in_pipeline: bool) -> Iterator[str]:
 
 def summary(each: Pass) -> str:
     """A lowering that comes from a table has no docstring."""
-    operators = lowers_tensorflow(each) if isinstance(each, Rule) else []
+    operators = foreign_operators(each) if isinstance(each, Rule) else []
     return each.summary or f"Lowers {', '.join(operators)}." * bool(operators)
 
 

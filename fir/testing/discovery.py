@@ -28,10 +28,15 @@ def generator_in(module: ModuleType, rule: Rule) -> Any:
     return getattr(module, rule.name, None)
 
 
+def foreign_operators(rule: Rule) -> list[str]:
+    """The TensorFlow operators that a rule's pattern names."""
+    names = (name for part in rule.pattern.walk() if isinstance(part, Op) for name in part.ops)
+    return [name for name in names if name.startswith("tf::")]
+
+
 def lowers_tensorflow(rule: Rule) -> bool:
     """Whether a rule works on graphs with TensorFlow operators, which ONNX Runtime cannot run."""
-    names = (name for part in rule.pattern.walk() if isinstance(part, Op) for name in part.ops)
-    return rule.function.__module__.startswith("rewrites.tensorflow.") or any(name.startswith("tf::") for name in names)
+    return rule.function.__module__.startswith("rewrites.tensorflow.") or bool(foreign_operators(rule))
 
 
 def _modules(module: ModuleType) -> Iterator[ModuleType]:
