@@ -173,11 +173,13 @@ class _Writer:
     def _write_outputs(self, proto: GraphProto, graph: Graph, names: dict[OutPort, str]) -> list[tuple[OutPort, str]]:
         """Names each returned value after its output. One that has a name already needs a copy, and is returned."""
         copies: dict[str, OutPort] = {}
-        own = set(graph.inputs[: len(graph.inputs) - graph.header.captured])
+        own = graph.inputs[: len(graph.inputs) - graph.header.captured]
         for key, port in zip(graph.outputs, graph.results, strict=True):
             node, is_body = graph.nodes[key], bool(graph.header.depth)
-            if is_body and port.node in own and node.name and node.name == graph.nodes[port.node].name:
-                name = names[port]  # the file, too, hands this input straight on
+            # A Loop's condition may go straight through, as in the file. ONNX Runtime loses a Scan's state that does.
+            is_condition = is_body and key == graph.outputs[0] and port.node in own[1:2]
+            if is_condition and node.name and node.name == graph.nodes[port.node].name:
+                name = names[port]
             else:
                 name = self.names.claim(node.name, "result") if is_body else node.name
             if names.setdefault(port, name) != name:
