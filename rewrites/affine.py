@@ -13,6 +13,7 @@ from rewrites.runtime_patterns import belongs_to_fused_pattern
 _BINARY = ("Mul", "Add", "Sub", "Div")
 _FLOATS = (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64)
 _SMALL, _LARGEST_TERM = 1 << 10, 1 << 20  # elements
+_EXTREME_EXPONENT = 64  # half of what float32 has
 _OUTRIGHT = 2.0**7  # a shift that is taken back leaves an error of half its ulp, which beyond this passes 1e-5
 
 
@@ -50,7 +51,7 @@ class Affine(NamedTuple):
             both = Affine(self.source, _times(self.scale, outer.scale), _plus(carried, outer.shift))
             if not self.source.dtype.is_float:
                 return both
-            if self.scale is not None and outer.scale is not None and _underflows(self.scale, outer.scale):
+            if self.scale is not None and outer.scale is not None and _leaves_range(self.scale, outer.scale):
                 return None
             if self.shift is not None and carried is not None and both.shift is not None:
                 # (x + big) - big rounds x on purpose, and (1 - mask) * huge + b needs its exact zero.
@@ -61,6 +62,9 @@ class Affine(NamedTuple):
                 if (grows & (np.abs(carried) > self.cancellation_limit * np.maximum(left, 1))).any():
                     return None
                 if (np.abs(carried) > _OUTRIGHT * np.maximum(np.abs(both.shift), 1)).any():
+                    return None
+                # -(x + 0.0) is -0.0 for both zeros, which no x * k + c is.
+                if outer.scale is not None and ((self.shift == 0) & (outer.scale < 0) & (both.shift == 0)).any():
                     return None
             return both
 
@@ -137,8 +141,11 @@ def _times(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else np.asarray(a * b)
 
 
-def _underflows(a: Array, b: Array) -> bool:
-    return bool(((a * b == 0) & (a != 0) & (b != 0)).any())
+def _leaves_range(a: Array, b: Array) -> bool:
+    """Whether a * b vanishes, or b takes back a factor under which ordinary numbers may overflow or vanish."""
+    first, then = np.log2(np.abs(a)), np.log2(np.abs(b))
+    taken_back = (np.abs(first) > _EXTREME_EXPONENT) & (first * then < 0)
+    return bool(((a != 0) & (b != 0) & ((a * b == 0) | taken_back)).any())
 
 
 def _plus(a: Array | None, b: Array | None) -> Array | None:

@@ -128,8 +128,9 @@ def scale_into_matrices(m: Match) -> Value | None:
         return None
     if not (step := affine_of(m.root)) or step.scale is None or not m.root.dtype.is_float or is_dequantized(data):
         return None
-    scaled = scaled_matrices(tensor, step.scale, summed=-1 if left else -2)
-    return scaled and (op.MatMul(scaled, data) if left else op.MatMul(data, scaled))
+    if (scaled := scaled_matrices(tensor, step.scale, summed=-1 if left else -2)) is None:
+        return None
+    return op.MatMul(scaled, data) if left else op.MatMul(data, scaled)
 
 
 def fuse_linear(graph: Graph) -> Graph:
