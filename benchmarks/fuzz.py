@@ -89,7 +89,7 @@ def fuzz_fir(findings, seed):
         pipeline = rewrites.PIPELINE.exact() if exact else rewrites.PIPELINE
         yield whole_graphs(findings, pipeline, exact=exact, seed=each)
         search = Search(findings.counting(pipeline), exact=exact and rule.exact, seed=each, ignore=findings.is_known)
-        yield search_rule(search, rule, generator_in(examples, rule) or rule.examples, BATCH // 3)
+        yield search_rule(search, rule, generator_in(examples, rule), BATCH // 3)
 
 
 def whole_graphs(findings, function, **options):

@@ -54,7 +54,7 @@ class Recorder(Search):
 @cache
 def graphs_for(rule, firings, seed):
     recorder = Recorder(rule, seed)
-    search_rule(recorder, rule, generator_in(examples, rule) or rule.examples, firings)
+    search_rule(recorder, rule, generator_in(examples, rule), firings)
     return list(recorder.recorded.values())
 
 

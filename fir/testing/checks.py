@@ -64,7 +64,7 @@ def check_rule(
     if not isinstance(rule, Rule):
         raise UsageError(f"{rule!r} is not a rule; check_pass takes any function of a graph")
     search = Search(Watched(rule), exact=rule.exact, seed=seed, shrink=shrink)
-    if fault := search_rule(search, rule, rule.examples if examples is None else examples, firings):
+    if fault := search_rule(search, rule, examples, firings):
         raise UnsoundError(rule.name, fault, folder)
     if search.tally.changed * _ENOUGH < firings:
         raise RarelyFiresError(_too_rare(rule, search))
@@ -73,7 +73,7 @@ def check_rule(
 
 def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: int) -> Fault | None:
     """Tries graphs for this rule until the search's function has changed so many, and then their near misses."""
-    tally = search.tally
+    tally, examples = search.tally, rule.examples if examples is None else examples
     if examples is not None:
         strategy = drawn_from(examples)
         for _ in range(0, firings * _PATIENCE // 2, count := max(_ROUND, firings)):

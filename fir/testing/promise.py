@@ -49,6 +49,8 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
             return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
+    if node.op == "Dropout" and len(operands) > 2 and operands[2] and (operands[1] is None or operands[1]):
+        return "it drops elements at random"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
         limits, whole = np.iinfo(result.dtype), np.trunc(operands[0].astype(np.float64))
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
