@@ -97,9 +97,10 @@ _UFUNCS = {
     "Atanh": np.arctanh, "BitwiseNot": np.invert,
 }  # fmt: skip
 _ACTIVATIONS = (
-    "Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "Mish", "Selu", "Shrink", "Softplus", "Softsign",
+    "Celu", "Elu", "Gelu", "HardSigmoid", "HardSwish", "Mish", "Selu", "Softplus", "Softsign",
     "ThresholdedRelu",
 )  # fmt: skip
+_shrink = by_reference("Shrink")
 
 UNARY = [
     *(_elementwise(name, like_input, ufunc) for name, ufunc in _UFUNCS.items()),
@@ -108,6 +109,8 @@ UNARY = [
     _elementwise("Sigmoid", like_input, lambda x: 1 / (1 + np.exp(-x.astype(np.float64)))),
     _elementwise("Sign", like_input, lambda x: None if np.isnan(x).any() else np.sign(x)),
     _elementwise("LeakyRelu", like_input, lambda x, alpha: np.where(x < 0, x * np.float32(alpha), x)),
+    # ONNX Runtime shrinks integers by way of float32, which loses the digits of large ones.
+    _elementwise("Shrink", like_input, lambda x, **attrs: _shrink(x, **attrs) if x.dtype.kind == "f" else None),
     _elementwise("Neg", like_input, np.negative, lambda a: -a),
     _elementwise("Abs", like_input, np.abs, _absolute),
     _elementwise("Relu", like_input, lambda x: _extreme(np.maximum)(x, np.zeros((), x.dtype))),
