@@ -25,7 +25,7 @@ def _arithmetic(*operands: Fact, **_: object) -> Fact:
     return Fact(max(each.dtype for each in operands), broadcast_shapes(*(each.shape for each in operands)))
 
 
-def _power(x: Fact, y: Fact) -> Fact:
+def _like_first(x: Fact, y: Fact) -> Fact:
     return Fact(x.dtype, broadcast_shapes(x.shape, y.shape))
 
 
@@ -125,8 +125,8 @@ BINARY = [
     _elementwise("Mul", _arithmetic, np.multiply, lambda a, b: a * b, commutative=True),
     _elementwise("Div", _arithmetic, _divide, _truncated),
     _elementwise("Mod", _arithmetic, _modulo, _remainder),
-    _elementwise("Pow", _power, _pow),
-    _elementwise("PRelu", like_input),
+    _elementwise("Pow", _like_first, _pow),
+    _elementwise("PRelu", _like_first),
     _elementwise("BitShift", _arithmetic),
     _elementwise("BitwiseAnd", _arithmetic, np.bitwise_and, commutative=True),
     _elementwise("BitwiseOr", _arithmetic, np.bitwise_or, commutative=True),

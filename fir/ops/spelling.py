@@ -259,6 +259,12 @@ def _reduce(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
     return ((data,), node.attrs.set(noop_with_empty_axes=0)) if everything else (node.inputs, node.attrs)
 
 
+def _dropout(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
+    if spelling.opset < 12 and len(node.facts) > 1:
+        raise spelling._cannot(node, "its mask has no meaning there")
+    return node.inputs, node.attrs
+
+
 def _same_shapes(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
     if spelling.opset < 8:
         shapes = {view.fact(port).static_shape for port in node.inputs if port} - {None}
@@ -291,6 +297,7 @@ def _clip(spelling: Spelling, node: Node, view: View) -> tuple[Inputs, Attrs]:
 
 # Each gives the operands and attributes to write, before the differences between the schemas are applied.
 _SHORTER: dict[str, Callable[[Spelling, Node, View], tuple[Inputs, Attrs]]] = {
+    "Dropout": _dropout,
     "Slice": _slice,
     "Split": _split,
     "Mod": _mod,

@@ -71,6 +71,7 @@ class _Run:
         self.pending: set[int] = set()
         self.deferred: list[dict[int, tuple[Rule, ...]]] = [{} for _ in range(STAGES)]
         self.lineage: dict[int, tuple[int, tuple[str, ...]]] = {}  # how many rewrites made a node, and the last few
+        self.declined_at: dict[tuple[int, int], int] = {}  # if nothing has changed since, a stage need not look again
         self.finished_bodies: dict[int, Any] = {}
         self.changes = self.visits = 0
 
@@ -91,8 +92,10 @@ class _Run:
         while stage := next((stage for stage in range(1, STAGES) if self.deferred[stage]), 0):
             waiting, self.deferred[stage] = self.deferred[stage], {}
             for key, rules in waiting.items():
-                if key in self.draft.nodes and self._try(rules, key):
-                    self._drain()
+                if key in self.draft.nodes and self.declined_at.get((stage, key)) != self.changes:
+                    self.declined_at[stage, key] = self.changes
+                    if self._try(rules, key):
+                        self._drain()
 
     def _enqueue(self, keys: Iterable[int]) -> list[int]:
         new = [key for key in keys if key not in self.pending]
@@ -137,7 +140,7 @@ class _Run:
         for port in node.inputs[:_SEEN_OPERANDS]:
             kinds.append(port and ((source := nodes[port[0]]).op, source.facts[port[1]].value is not None))
         stages = self.index[tuple(kinds)]
-        if not self._try(stages[0], key):
+        if not (stages[0] and self._try(stages[0], key)):
             for stage in range(1, STAGES):
                 if stages[stage]:
                     self.deferred[stage][key] = stages[stage]

@@ -113,7 +113,7 @@ def _freely_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
     An approximate operator on constants may be computed ahead of time, by another library than the runtime's. And ONNX
     Runtime does float16 arithmetic in float32, rounding in between or not as the neighbouring nodes suit it.
     """
-    constant: set[int] = set()
+    constant = set(graph.inputs if graph.header.depth else ())  # a loop's state may turn out to be constant
     for key, node in graph.ordered.items():
         if any(fact.value is not None for fact in node.facts) or (
             node.inputs and all(port.node in constant for port in node.inputs if port)

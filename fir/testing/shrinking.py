@@ -8,7 +8,7 @@ from fir.testing.choices import Decisions
 from fir.testing.feeds import Case, Feed
 from fir.testing.judge import Fault
 from fir.testing.running import all_values
-from fir.verify.runtime import Data
+from fir.verify.runtime import Data, RunError
 
 
 def simplest(
@@ -40,7 +40,10 @@ def cut_down(fault: Fault, fault_in: Callable[[Case], Fault | None]) -> Fault:
 
 
 def _cuts(graph: Graph, feed: Feed) -> Iterator[Case]:
-    (values,) = all_values(graph, [feed])
+    try:
+        (values,) = all_values(graph, [feed])
+    except RunError:  # the runtime is stricter about a value that is returned
+        return
     computed = [port for port in values if graph.nodes[port.node].inputs]
     for port in computed:
         yield _trimmed(graph, feed, [port])
