@@ -71,7 +71,8 @@ class _Run:
         self.pending: set[int] = set()
         self.deferred: list[dict[int, tuple[Rule, ...]]] = [{} for _ in range(STAGES)]
         self.lineage: dict[int, tuple[int, tuple[str, ...]]] = {}  # how many rewrites made a node, and the last few
-        self.declined_at: dict[tuple[int, int], int] = {}  # if nothing has changed since, a stage need not look again
+        # If nothing has changed since, the same rules need not look again.
+        self.declined_at: dict[tuple[int, int], tuple[int, tuple[Rule, ...]]] = {}
         self.finished_bodies: dict[int, Any] = {}
         self.changes = self.visits = 0
 
@@ -92,8 +93,8 @@ class _Run:
         while stage := next((stage for stage in range(1, STAGES) if self.deferred[stage]), 0):
             waiting, self.deferred[stage] = self.deferred[stage], {}
             for key, rules in waiting.items():
-                if key in self.draft.nodes and self.declined_at.get((stage, key)) != self.changes:
-                    self.declined_at[stage, key] = self.changes
+                if key in self.draft.nodes and self.declined_at.get((stage, key)) != (self.changes, rules):
+                    self.declined_at[stage, key] = self.changes, rules
                     if self._try(rules, key):
                         self._drain()
 
