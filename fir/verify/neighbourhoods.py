@@ -59,7 +59,11 @@ class Neighbourhoods:
         # A rule may rely on how its operands were made, such as by a Relu. Start again from what could be anything.
         wide = _wide_cones(step, own)
         again = self._run(step, _graphs(step, wide)) if wide else Finding(ran=False)
-        return found._replace(confirmed=True) if again.mismatch else again if again.ran else found
+        if not again.mismatch:
+            return again if again.ran else found
+        # A replacement that reads from further up was fed numbers that have nothing to do with the original's.
+        reads_further_up = any(read and port not in near[0].leaves for port, read in near[1].leaves.items())
+        return (again if reads_further_up else found)._replace(confirmed=True)
 
     def _run(self, step: Step, graphs: tuple[Graph, Graph]) -> Finding:
         graphs = seeded_alike(*graphs)

@@ -21,7 +21,7 @@ from fir.verify.closeness import (
     unequal,
     widened,
 )
-from fir.verify.promise import is_out_of_bounds
+from fir.verify.promise import is_out_of_bounds, is_refused_as_empty
 from fir.verify.randomness import is_random
 from fir.verify.runtime import CANNOT_RUN, Data, Feed, Runnable, Session
 from fir.verify.shaking import shaken
@@ -101,6 +101,8 @@ class Pair:
         try:
             found = self._difference(feed, want, self.after(feed), defer)
         except CANNOT_RUN as error:
+            if is_refused_as_empty(error, feed):
+                return None
             found = None, f"the second model fails where the first runs: {error}"
         if found is None or is_out_of_bounds(self.before.graph, feed):
             return None

@@ -1,5 +1,6 @@
 """Feeds that ONNX Runtime runs, but on which two models need not agree."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +17,12 @@ def is_out_of_bounds(graph: Graph, feed: Feed) -> bool:
     return any(array.dtype.kind in "iu" and not array.all() for array in arrays.values()) and _copies_another_size(
         graph, feed
     )
+
+
+def is_refused_as_empty(error: Exception, feed: Feed) -> bool:
+    """The runtime's Attention takes no empty batch or sequence, though the specification does."""
+    is_empty = any(isinstance(data, np.ndarray) and not data.size for data in feed.values())
+    return is_empty and bool(re.search(r"running Attention node.* must be greater than 0", str(error)))
 
 
 def _is_invalid(graph: Graph, arrays: Feed) -> bool:

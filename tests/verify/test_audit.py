@@ -98,3 +98,14 @@ def test_why_a_rule_does_not_match():
         why_not(cancel, graph, "frist")
     with pytest.raises(fir.UsageError, match="only a rule"):
         why_not(rewrites.PIPELINE["remove_dead_code"], graph, "b")
+
+
+def test_a_fused_attention_is_not_blamed_for_the_empty_feeds_that_the_runtime_refuses():
+    graph = parse(
+        """g (float[N, 2, S, 4] q, float[N, 2, 4, S] k, float[N, 2, S, 4] v) => (y) {
+            scores = MatMul(q, k) weights = Softmax(scores) y = MatMul(weights, v)
+        }"""
+    )
+    fused = rewrites.optimize(graph, opset=23, observer=(trace := Trace()))
+    assert "Attention" in fused.op_counts
+    assert (report := audit(graph, fused, trace.steps)), str(report)
