@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from tensorboard.compat.proto import function_pb2
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
 
 import fir
 import rewrites
 from tests.tensorflow.frames import Frames
-from tests.tensorflow.graph_defs import assert_gives, const, load, node, normal, placeholder, type_number
+from tests.tensorflow.graph_defs import assert_gives, const, load, node, normal, placeholder, shape_proto, type_number
 
 
 def doubling():
@@ -32,6 +33,22 @@ def test_a_frame_becomes_a_counted_loop():
     tf, y = doubling()
     assert tf.graph(y=y).is_cyclic
     assert_doubles(rewrites.optimize(tf.graph(y=y)))
+
+
+def test_a_large_fill_in_a_frame_and_in_a_branch():
+    tf = Frames()
+    x, flag = tf.placeholder("x", []), tf.placeholder("flag", [], bool)
+
+    def plus_fill(v):
+        fill = tf.const(0.0)
+        tf[fill].attr["value"].tensor.CopyFrom(
+            TensorProto(dtype="DT_FLOAT", tensor_shape=shape_proto([1 << 20]), float_val=[2])
+        )
+        return tf.op("AddV2", v, tf.op("Max", fill, tf.const(0)))
+
+    (y,) = tf.while_loop(lambda v: tf.op("Less", v, tf.const(5.0)), lambda v: [plus_fill(v)], [x])
+    (z,) = tf.cond(flag, lambda: [plus_fill(y)], lambda: [y])
+    assert_gives(rewrites.optimize(tf.graph(z=z)), {"x:0": np.array(0, "f"), "flag:0": np.array(True)}, np.float32(8))
 
 
 def function(name, arguments, results, *nodes):

@@ -74,7 +74,7 @@ def test_the_ends_are_the_outputs():
     ("proto", "expected"),
     [
         (listed("DT_FLOAT", [2, 2], float_val=[1, 2]), np.float32([[1, 2], [2, 2]])),
-        (listed("DT_FLOAT", [50_000], float_val=[3]), np.full(50_000, 3, np.float32)),
+        (listed("DT_FLOAT", [500], float_val=[3]), np.full(500, 3, np.float32)),
         (listed("DT_INT64", [3]), np.int64([0, 0, 0])),
         (listed("DT_INT8", [], int_val=[-3]), np.int8(-3)),
         (listed("DT_HALF", [1], half_val=[0x3E00]), np.float16([1.5])),
@@ -85,6 +85,30 @@ def test_the_ends_are_the_outputs():
 def test_listed_elements(proto, expected):
     graph = load(proto)
     np.testing.assert_array_equal(graph.value(graph.results[0]).array, expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fields"),
+    [("DT_FLOAT", {}), ("DT_FLOAT", {"float_val": [1, 2]}), ("DT_STRING", {"string_val": [b"a"]})],
+)
+def test_a_giant_fill_stays_small(dtype, fields):
+    graph = rewrites.optimize(load(listed(dtype, [1 << 16, 1 << 15], **fields)))
+    assert graph.shape(graph.results[0]) == (1 << 16, 1 << 15)
+    assert graph.weight_bytes < 100
+
+
+@pytest.mark.parametrize("numbers", [[], [3], [1, 2]])
+def test_a_fill_keeps_its_numbers(numbers):
+    graph = rewrites.optimize(
+        load(X, listed("DT_FLOAT", [4, 100_000], float_val=numbers), node("y", "MatMul", "x", "c"))
+    )
+    fill = np.float32(numbers + (numbers or [0])[-1:] * (400_000 - len(numbers))).reshape(4, -1)
+    assert_gives(graph, {"x:0": np.eye(4, dtype=np.float32)}, fill)
+
+
+def test_a_fill_can_be_a_default():
+    state = node("state", "PlaceholderWithDefault", "c", dtype=np.float32, shape={"shape": shape_proto([50_000])})
+    assert load(listed("DT_FLOAT", [50_000]), state, node("y", "Relu", "state")).input_names == ("state:0",)
 
 
 def test_large_weights_stay_in_the_file():

@@ -10,6 +10,7 @@ from fir.formats.onnx import wire
 from fir.formats.storage import SourceFile, Stored
 from fir.ir import Array, Attrs, DType, ModelError, Tensor, UsageError
 from fir.ir.tensor import InMemory, Strings
+from fir.ops import Value, op
 
 _REFERENCE = 100  # added to the number of a type, for a variable of that type
 _RENAMED = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "HALF": "FLOAT16"}
@@ -30,7 +31,7 @@ _LISTED_IN = {
     DType.COMPLEX64: ("scomplex_val", np.float32),
     DType.COMPLEX128: ("dcomplex_val", np.float64),
 }
-_MOST_ELEMENTS = 1 << 31
+_MOST_ELEMENTS, _MOST_REPEATS = 1 << 31, 1 << 12
 _SCHEMA = wire.Schema(
     {
         "model": {1: "node", 2: "library"},
@@ -81,10 +82,34 @@ def tensor_of(proto: Any, file: SourceFile, tokens: wire.Tokens) -> Tensor | Non
         raise ModelError(f"its data does not fit its shape: {error}") from None
 
 
+def fill_of(proto: Any) -> Value | None:
+    """A tensor whose list stops far short, as nodes that repeat its last element. In full it may take gigabytes."""
+    dtype, shape = dtype_of(proto.dtype), shape_of(proto.tensor_shape)
+    if proto.tensor_content or not shape or -1 in shape or not _MOST_REPEATS < math.prod(shape) <= _MOST_ELEMENTS:
+        return None
+    if dtype.bits < 8 and dtype is not DType.STRING:
+        return None
+    try:
+        listed = np.array(proto.string_val[:] or [b""], object) if dtype is DType.STRING else _list_of(proto, dtype)
+    except ValueError:
+        return None
+    if (repeats := math.prod(shape) - len(listed)) <= _MOST_REPEATS:
+        return None
+    last = Tensor.of(listed[-1:], dtype)
+    if len(listed) == 1:
+        return op.Expand(last, shape)
+    return op.Reshape(op.Concat(Tensor.of(listed, dtype), op.Expand(last, [repeats]), axis=0), shape)
+
+
+def _list_of(proto: Any, dtype: DType) -> Array:
+    field, stored = _LISTED_IN.get(dtype, ("int_val", dtype.numpy))
+    entries = getattr(proto, field)[:]
+    return np.array(entries).astype(stored).view(dtype.numpy) if entries else np.zeros(1, dtype.numpy)
+
+
 def _listed(proto: Any, dtype: DType, shape: tuple[int, ...]) -> Tensor:
     """A list may stop short: its last element, or 0, then fills the rest."""
-    field, stored = _LISTED_IN.get(dtype, ("int_val", dtype.numpy))
-    listed = np.array(getattr(proto, field)[:] or [0, 0]).astype(stored).view(dtype.numpy)[: math.prod(shape)]
+    listed = _list_of(proto, dtype)[: math.prod(shape)]
     if len(listed) == math.prod(shape):
         return InMemory(dtype, shape, listed.tobytes())
     return Tensor.derived(dtype, shape, _continued, Tensor.of(listed), attrs=Attrs(size=math.prod(shape)))

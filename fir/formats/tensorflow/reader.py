@@ -12,10 +12,10 @@ from tensorboard.compat.proto.graph_pb2 import GraphDef
 from fir.formats.onnx.wire import DEEPEST_NESTING, Tokens
 from fir.formats.storage import SourceFile
 from fir.formats.tensorflow import CONTROL, DOMAIN
-from fir.formats.tensorflow.protos import dtype_of, shape_of, tensor_of, without_weights
+from fir.formats.tensorflow.protos import dtype_of, fill_of, shape_of, tensor_of, without_weights
 from fir.formats.tensorflow.signatures import output_layout
 from fir.ir import DEFAULT, EMPTY, Attrs, DType, Fact, Graph, Header, InPort, ModelError, OutPort, Tensor
-from fir.ops import Operators
+from fir.ops import Operators, place
 
 OPSET = 18
 _MOST_OUTPUTS = 1 << 20
@@ -96,6 +96,7 @@ class Scope:
         self.keys: dict[str, int] = {}
         self.layouts: dict[str, dict[str, int]] = {}
         self.widths: dict[str, int] = {}  # how many outputs each node must have, going by its consumers
+        self.defaults: set[str] = set()  # of placeholders; an input's default has to be a constant
 
     def read_function(self, function: Any) -> Graph:
         for argument in function.signature.input_arg:
@@ -114,6 +115,8 @@ class Scope:
                 raise ModelError(f"two nodes are named {proto.name!r}")
             self.protos[proto.name] = proto
             self.references[proto.name] = sorted(map(Reference.parse, proto.input), key=lambda each: each.is_control)
+            if proto.op == "PlaceholderWithDefault":
+                self.defaults.update(each.node for each in self.references[proto.name])
         for each in (*results, *(each for found in self.references.values() for each in found)):
             self.widths[each.node] = max(self.widths.get(each.node, 0), each.position + 1)
         back_edges: list[tuple[str, int]] = []
@@ -176,8 +179,12 @@ class Scope:
         return OutPort(self.keys[name], index)
 
     def _add(self, proto: Any, inputs: tuple[OutPort | None, ...], controls: int) -> int:
-        draft, op, name, attrs = self.draft, proto.op, proto.name, self._attributes(proto.attr)
-        label = f"{name}:0"
+        draft, op, name, label = self.draft, proto.op, proto.name, f"{proto.name}:0"
+        may_be_fill = op == "Const" and "value" in proto.attr and name not in self.defaults
+        if may_be_fill and (fill := fill_of(proto.attr["value"].tensor)):
+            op, inputs, attrs = "Identity", (*place(draft, [fill]), *inputs), Attrs(T=int(fill.dtype))
+        else:
+            attrs = self._attributes(proto.attr)
         if op == "Const" and isinstance(attrs.get("value"), Tensor):
             if not controls:
                 return draft.add_constant(attrs["value"], label).node
