@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 
+from fir.formats import names_in_functions
 from fir.ir import FUSING, Graph, Mark, Node, UsageError, View, everywhere, unknown_name
 from fir.rewriting import Pass, Pipeline, graph_pass
 
@@ -26,11 +27,15 @@ def mark_not_fusable(graph: Graph, *expressions: str) -> Graph:
     """Marks each node in whose name one of the regular expressions is found. A nameless node goes by its output."""
     compiled = [_compiled(each) for each in expressions]
     names = [_name(node) for each in graph.walk() for _, node in each.operations()]
+    names += names_in_functions(graph)
     for expression in compiled:
         if not any(map(expression.search, names)):
             nearest = unknown_name("node", expression.pattern, names)
             raise UsageError(f"the no-fuse expression {expression.pattern!r} matches no node: {nearest}")
+    return _marked_by_name(graph, compiled)
 
+
+def _marked_by_name(graph: Graph, compiled: list[re.Pattern[str]]) -> Graph:
     def by_name(node: Node, _: View) -> Mark | None:
         found = next((each.pattern for each in compiled if each.search(_name(node))), None)
         return None if found is None else Mark(False, f"its name matches the no-fuse expression {found!r}", True)
@@ -45,7 +50,7 @@ def fusing_marks(graph: Graph) -> list[tuple[str, Mark]]:
 
 
 def not_fusing(pipeline: Pipeline, expressions: str | Iterable[str]) -> Pipeline:
-    """The pipeline with a first pass that marks the nodes that these regular expressions find."""
+    """The pipeline with passes that mark the nodes that these regular expressions find, in local functions too."""
     given = [expressions] if isinstance(expressions, str) else list(expressions)
     if not given:
         return pipeline
@@ -55,8 +60,15 @@ def not_fusing(pipeline: Pipeline, expressions: str | Iterable[str]) -> Pipeline
         """Nodes whose names match a no-fuse expression are marked as not fusable."""
         return mark_not_fusable(graph, *patterns)
 
-    first = Pass(mark_no_fuse, phase="front")
-    return Pipeline((first, *pipeline.passes), {first.name, *pipeline.enabled})
+    def mark_inlined_no_fuse(graph: Graph) -> Graph:
+        """So are those that came out of local functions."""
+        return _marked_by_name(graph, [re.compile(each) for each in patterns])
+
+    marking = [Pass(mark_no_fuse, phase="front"), Pass(mark_inlined_no_fuse, phase="front")]
+    passes = [marking[0]]
+    for each in pipeline.passes:
+        passes += [each, marking[1]] if each.name == "inline_functions" else [each]
+    return Pipeline(passes, {*(each.name for each in marking), *pipeline.enabled})
 
 
 def _compiled(expression: str) -> re.Pattern[str]:

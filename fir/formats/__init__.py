@@ -12,6 +12,7 @@ from fir.formats.onnx.functions import (
     expand_definition,
     has_functions,
     inlinable_calls,
+    names_in_functions,
     without_unused_functions,
 )
 from fir.formats.onnx.reader import read_model
@@ -30,6 +31,7 @@ __all__ = [
     "has_functions",
     "inlinable_calls",
     "load",
+    "names_in_functions",
     "save",
     "to_onnx",
     "without_unused_functions",

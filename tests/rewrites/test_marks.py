@@ -1,3 +1,4 @@
+import onnx
 import pytest
 
 import fir
@@ -52,3 +53,15 @@ def test_the_option(tmp_path):
     assert main([*command, "scale"]) == 0
     assert fir.load(tmp_path / "out.onnx").op_counts["Mul"] == 2
     assert main([*command, "nothing"]) == 2
+
+
+@pytest.mark.parametrize("opset", [None, 21])
+@pytest.mark.parametrize(("no_fuse", "muls"), [((), 1), ("inner_scale", 2), ("the_call", 2)])
+def test_names_in_and_of_local_functions(no_fuse, muls, opset):
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 18, "local" : 1]>
+        g (float[N] x) => (float[N] y) { [the_call] y = local.f(x) }
+        <domain: "local", opset_import: ["" : 18]>
+        f (a) => (c) { k = Constant<value_float = 3.0>() [inner_scale] b = Mul(a, k) c = Mul(b, k) }"""
+    )
+    assert rewrites.optimize(fir.load(model), no_fuse=no_fuse, opset=opset).op_counts == {"Mul": muls}

@@ -35,6 +35,14 @@ def has_functions(graph: Graph) -> bool:
     return FUNCTIONS in graph.header.notes
 
 
+def names_in_functions(graph: Graph) -> Iterator[str]:
+    """The names of the nodes in the local functions."""
+    stack = [function.node for function in _by_name(graph.header.notes.get(FUNCTIONS, ())).values()]
+    for nodes in stack:
+        yield from (node.name for node in nodes if node.name)
+        stack += [attribute.g.node for node in nodes for attribute in node.attribute if attribute.g.node]
+
+
 def _key(node: Node) -> Key:
     return node.op, node.attrs.get(OVERLOAD, "")
 
