@@ -14,7 +14,7 @@ _BINARY = ("Mul", "Add", "Sub", "Div")
 _FLOATS = (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64)
 _SMALL, _LARGEST_TERM = 1 << 10, 1 << 20  # elements
 _EXTREME_EXPONENT = 64  # half of what float32 has
-_OUTRIGHT = 2.0**7  # a shift that is taken back leaves an error of half its ulp, which beyond this passes 1e-5
+LARGEST_CANCELLED = 2.0**7  # a term that is taken back leaves an error of half its ulp: beyond this, over 1e-5
 
 
 def step_pattern(inner: Pattern, name: str, *, single_use: bool = False) -> Pattern:
@@ -61,7 +61,7 @@ class Affine(NamedTuple):
                 grows = outer.shift is not None or np.abs(carried) > np.abs(self.shift)
                 if (grows & (np.abs(carried) > self.cancellation_limit * np.maximum(left, 1))).any():
                     return None
-                if (np.abs(carried) > _OUTRIGHT * np.maximum(np.abs(both.shift), 1)).any():
+                if (np.abs(carried) > LARGEST_CANCELLED * np.maximum(np.abs(both.shift), 1)).any():
                     return None
                 # -(x + 0.0) is -0.0 for both zeros, which no x * k + c is.
                 if outer.scale is not None and ((self.shift == 0) & (outer.scale < 0) & (both.shift == 0)).any():

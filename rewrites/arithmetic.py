@@ -129,8 +129,13 @@ def integer_times_zero(m: Match) -> Value | None:
 
 @rule(P.Mul(x, either(once(P.Reciprocal(y)), once(P.Div(k, y)))), stage=1, exact=False)
 def reciprocal_to_division(m: Match) -> Value | None:
-    """x * (1 / y) is x / y."""
+    """x * (1 / y) is x / y, unless it is then rounded or compared: 41 * (1 / 41) is just below 1."""
     numerator = m.get(k)
     if not m[x].dtype.is_float or (numerator and not (is_all(numerator, 1) and fits_into(numerator, m[y]))):
         return None
-    return m[x] / m[y]
+    return None if any(map(_takes_steps, m.root.consumers)) else m[x] / m[y]
+
+
+def _takes_steps(reader: Value) -> bool:
+    """Whether the last bit of a float operand can decide the result: a rounding, a comparison, a Cast to integers."""
+    return reader.op in (*_ROUNDING, "Mod") or bool(reader.dtype and not reader.dtype.is_float and reader.op != "Shape")

@@ -7,11 +7,13 @@ import numpy as np
 
 from fir.ir import Array, Attrs, DType, Tensor
 from fir.ops import Operand, Value, op
-from rewrites.affine import Affine, fits_as_factor, fits_as_term, per_channel
+from rewrites.affine import LARGEST_CANCELLED, Affine, fits_as_factor, fits_as_term, per_channel
 from rewrites.operands import is_dequantized, may_fuse
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 NORMALIZATIONS = ("InstanceNormalization", "LayerNormalization")
+_ORDINARY_SHIFT, _LARGEST_SHIFT = 8, 256  # as large as activations are, and as large as a pixel
+_MOST_COLOURS = 4
 
 
 class Layer(NamedTuple):
@@ -68,12 +70,18 @@ class Layer(NamedTuple):
         shift = None if step.shift is None else self._along(step.shift, inputs_at)
         if pads or self.node.op == "ConvTranspose" or tensor is None or shift is None:
             return None
-        if np.abs(shift).max() > step.cancellation_limit:  # inputs near such an offset would lose their digits
+        # Inputs near a large offset lose their digits if it is taken off only after the sum.
+        if (largest := np.abs(shift).max()) > min(_LARGEST_SHIFT, step.cancellation_limit):
             return None
         subscripts = "gabk,gb->ga" if inputs_at == 2 else "gabk,ga->gb"
-        weights = tensor.array.reshape(self.view)
-        sums: Array = np.einsum(subscripts, weights, shift.reshape(self.view[0], -1), dtype=np.float64)
-        return self._spread(sums.ravel() * attrs.get("alpha", 1.0))
+        weights, shift = tensor.array.reshape(self.view), shift.reshape(self.view[0], -1) * attrs.get("alpha", 1.0)
+        is_image = self.node.op == "Conv" and shift.size <= _MOST_COLOURS  # pixels spread as far as their mean is large
+        if largest > _ORDINARY_SHIFT and not is_image:
+            terms = np.einsum(subscripts, np.abs(weights), np.abs(shift), dtype=np.float64)
+            if terms.max() > LARGEST_CANCELLED:
+                return None
+        sums: Array = np.einsum(subscripts, weights, shift, dtype=np.float64)
+        return self._spread(sums.ravel())
 
     def _bias(self) -> Affine | None:
         """The bias as a step after the product; None if it is no constant."""

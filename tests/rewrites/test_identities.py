@@ -97,3 +97,11 @@ def test_near_misses_stay(nodes):
 )
 def test_what_is_left(nodes, left):
     assert rewrites.optimize(graph_of(nodes)).op_counts == left
+
+
+@pytest.mark.parametrize(
+    ("reader", "divides"), [("Sin(p)", True), ("Floor(p)", False), ("Cast<to = 7>(p)", False), ("Less(p, one)", False)]
+)
+def test_a_product_with_a_reciprocal_stays_where_its_last_bit_decides(reader, divides):
+    graph = parse(f"{HEAD} {{ r = Reciprocal(w) p = Mul(x, r) y = {reader} }}")
+    assert ("Div" in rewrites.optimize(graph).op_counts) == divides
