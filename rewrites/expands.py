@@ -3,7 +3,7 @@
 from fir.ir import Shape, dims
 from fir.ops import STANDARD, Value, broadcast_shapes, constant, op
 from fir.rewriting import Match, P, either, many, others, rule, value
-from rewrites.reshapes import reshaped
+from rewrites.reshapes import reshaped, takes_own_shape
 
 x, y, target, inner = value("x"), value("y"), value("target"), value("inner")
 operands, attrs = many("operands"), others("attrs")
@@ -32,7 +32,9 @@ def repeated(result: Value) -> tuple[Value, Value] | None:
 def remove_idle_expand(m: Match) -> Value | None:
     """An Expand or Tile that repeats nothing is x, or an Unsqueeze of it."""
     now, shape = m[x].shape, m.root.shape
-    return reshaped(m[x], shape) if now is not None and shape is not None and _padded(now, shape) == shape else None
+    if now is None:
+        return m[x] if takes_own_shape(m.root) else None
+    return reshaped(m[x], shape) if shape is not None and _padded(now, shape) == shape else None
 
 
 def _padded(shape: Shape, like: Shape) -> Shape:

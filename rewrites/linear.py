@@ -4,7 +4,7 @@ import numpy as np
 
 from fir.ir import Tensor
 from fir.ops import Value, op
-from fir.rewriting import Match, rule, value
+from fir.rewriting import Match, P, many, rule, value
 from rewrites.affine import Affine, affine_of, per_channel, step_pattern
 
 _TWO_STEPS = step_pattern(step_pattern(value("x"), "a", single_use=True), "b")
@@ -22,6 +22,21 @@ def collapse_linear_chain(m: Match) -> Value | None:
 def collapse_integer_chain(m: Match) -> Value | None:
     """The same for Mul, Add, Sub and Neg of integers, where it is exact even if they wrap."""
     return _collapsed(m.root) if m.root.dtype.is_integer else None
+
+
+@rule(P.Sum(many("terms")), exact=False)
+def merge_constants_of_sum(m: Match) -> Value | None:
+    """Sum(a, x, b) is Sum(x, a + b) for constants a and b, unless they overflow or a large one cancels."""
+    terms = [each for each in m.root.operands if each]
+    varying, constants = [each for each in terms if each.tensor is None], [each.tensor for each in terms if each.tensor]
+    if not varying or len(constants) < 2 or not m.root.dtype.is_native:
+        return None
+    total: Affine | None = Affine(varying[0])
+    for each in constants:
+        total = total and total.then(Affine(varying[0], None, each.array.astype(np.float64)))
+    if not total or not total.is_representable():
+        return None
+    return op.Sum(*varying, Tensor.of(total.shift, m.root.dtype))
 
 
 def _collapsed(last: Value) -> Value | None:

@@ -1,7 +1,11 @@
-"""Matrix products: what Gemm can do in one node."""
+"""Matrix products: what one Gemm or one MatMul can do."""
 
+import numpy as np
+
+from fir.ir import DType, Tensor
 from fir.ops import Value, op
-from fir.rewriting import Match, P, either, once, optional, others, rule, value
+from fir.rewriting import Match, P, either, once, optional, others, rule, value, weight
+from rewrites.affine import fits_as_factor
 from rewrites.layouts import perm_of
 from rewrites.operands import fits_into, is_dequantized, may_fuse
 
@@ -9,6 +13,8 @@ a, b, c, product = value("a"), value("b"), value("c"), value("product")
 attrs = others("attrs")
 _PRODUCT = P("Gemm", "MatMul")
 _FLIPPED = P.Transpose(value("flipped"), ...)
+first, second = weight("first"), weight("second")
+_MOST_WORK = 1 << 31  # multiplications, to merge two weights
 
 
 def _is_plain_product(left: Value, right: Value) -> bool:
@@ -54,3 +60,18 @@ def transpose_of_product(m: Match) -> Value | None:
         return None  # runtimes pack a constant second operand ahead of time
     flags = {"transA": 1 - m[attrs].get("transB", 0), "transB": 1 - m[attrs].get("transA", 0)}
     return op.Gemm(m[b], m[a], {**m[attrs], **flags})
+
+
+@rule(P.MatMul(once(P.MatMul(a, first).named(product)), second), exact=False)
+def merge_matmuls(m: Match) -> Value | None:
+    """(x @ v) @ w is x @ (v @ w) for constant matrices, if that leaves fewer weights and so less work."""
+    v, w = m[first], m[second]
+    if v.rank != 2 or w.rank != 2 or v.dtype not in (DType.FLOAT32, DType.FLOAT64) or is_dequantized(m[a]):
+        return None
+    if not 0 < v.shape[0] * w.shape[1] < v.size + w.size or v.size * w.shape[1] > _MOST_WORK or m.root.fact.fault:
+        return None
+    if any(each and each.uses > 1 for each in (m[product].operand(1), m.root.operand(1))):
+        return None  # a shared weight would stay
+    with np.errstate(all="ignore"):
+        merged = v.array.astype(np.float64) @ w.array.astype(np.float64)
+    return m[a] @ Tensor.of(merged, v.dtype) if fits_as_factor(merged, v.dtype) else None

@@ -68,7 +68,16 @@ def _divisors(reshape: Value) -> list[Dim]:
 @rule(RESHAPING(x, ...))
 def remove_idle_reshape(m: Match) -> Value | None:
     """A Reshape, Squeeze, Unsqueeze or Flatten to the shape that x has is x."""
-    return m[x] if m[x].shape is not None and m[x].shape == m.root.shape else None
+    is_idle = takes_own_shape(m.root) if (shape := m[x].shape) is None else shape == m.root.shape
+    return m[x] if is_idle else None
+
+
+def takes_own_shape(result: Value) -> bool:
+    """Whether this is Reshape(x, Shape(x)) or Expand(x, Shape(x)), which the shapes do not show at an unknown rank."""
+    sizes = result.operand(1) if result.op in ("Reshape", "Expand") else None
+    if sizes is None or sizes.op != "Shape" or sizes.attrs.get("start") or sizes.attrs.get("end") is not None:
+        return False
+    return sizes.operand(0) == result.operand(0)
 
 
 @rule(RESHAPING(RESHAPING(x, ...).named(inner), ...))

@@ -150,3 +150,25 @@ def test_patterns_that_runtimes_fuse_stay_whole(pattern):
     x = fir.parameter("x", "float32", [2, 4, 4, 4])
     fused = rewrites.fuse_linear(fir.build([x], (pattern(x @ numbers(4, 4) * 3) * 2) @ numbers(4, 4)))
     assert fused.op_counts == fir.build([x], pattern(x @ numbers(4, 4)) @ numbers(4, 4)).op_counts
+
+
+@pytest.mark.parametrize(
+    ("offset", "gain", "folds"), [(1000, 0.01, False), (200, 3, False), (120, 0.1, True), (2, 99, True)]
+)
+def test_a_shift_that_would_cancel_stays_before_the_layer(offset, gain, folds):
+    x = fir.parameter("x", "float32", ["n", 4])
+    graph = fir.build([x], (x - offset) @ np.linspace(-gain, gain, 12, dtype="float32").reshape(4, 3))
+    optimized = rewrites.optimize(graph)
+    assert ("Sub" not in optimized.op_counts) == folds
+    feed = {"x": np.random.default_rng(0).normal(offset, 1, (50, 4)).astype("float32")}
+    assert_same_outputs(graph, optimized, feed, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [("2", "3", "y = Add(x, 5.0)"), ("12582912", "-12582912", None), ("3e38", "3e38", None)],
+)
+def test_the_constants_of_a_sum_become_one(a, b, expected):
+    graph = parse(f"g (float[N] x) => (y) <float a = {{{a}}}, float b = {{{b}}}> {{ y = Sum(a, x, b) }}")
+    optimized = rewrites.optimize(graph)
+    assert lines(optimized) == [expected, "return y"] if expected else optimized.op_counts == {"Sum": 1}

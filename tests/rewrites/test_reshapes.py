@@ -82,3 +82,13 @@ def test_a_gemm_between_reshapes_becomes_a_batched_product():
 @pytest.mark.parametrize("graph", [flat_gemm(bias="[M, 2]"), flat_gemm(attrs="<beta = 2.0>")])
 def test_a_gemm_with_a_bias_per_row_or_a_scale_stays(graph):
     assert reshapes.batch_matrix_product(graph) is graph
+
+
+@pytest.mark.parametrize("operator", ["Reshape", "Expand"])
+@pytest.mark.parametrize(
+    ("sizes", "goes"),
+    [("Shape(x)", True), ("Shape(z)", False), ("Shape<start = 1>(x)", False), ("Shape<end = 0>(x)", False)],
+)
+def test_a_tensor_of_unknown_rank_has_its_own_shape(operator, sizes, goes):
+    graph = parse(f"g (float[] x, float[] z) => (y) {{ s = {sizes} r = {operator}(x, s) y = Relu(r) }}")
+    assert (lines(rewrites.optimize(graph)) == ["y = Relu(x)", "return y"]) == goes
