@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from fir.cli.startup import hurry
+
 COMMANDS = {
     "optimize": "optimize a model and save it as ONNX",
     "verify": "tell whether two models compute the same",
@@ -42,8 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The process's entry point."""
-    if "optimize" in sys.argv[1:2] and "--verify" not in sys.argv:
-        gc.disable()  # nothing here makes garbage with cycles, so collecting would only walk the graphs
+    if sys.argv[1:2] == ["optimize"] and not any(word.startswith(("--v", "--p")) for word in sys.argv):
+        hurry()  # not with --verify or --plugin, which run other people's code
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
     try:
         status = main()

@@ -5,6 +5,8 @@ from argparse import ArgumentParser, _ArgumentGroup
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
+from texttable import Texttable
+
 from fir.ir import printable
 
 
@@ -23,11 +25,10 @@ def say(lines: Iterable[str], file: TextIO | None = None) -> None:
 
 def table(rows: Sequence[Sequence[object]], headers: Sequence[str] = (), numbers: int = 0) -> list[str]:
     """The lines of a table whose last `numbers` columns are set to the right."""
-    from tabulate import tabulate
-
     if not rows:
         return []
     cells = [[f"{cell:,}" if type(cell) is int else printable(str(cell)) for cell in row] for row in rows]
-    sides = ["left"] * (len(rows[0]) - numbers) + ["right"] * numbers
-    style = "simple" if headers else "plain"
-    return tabulate(cells, headers, style, colalign=sides, disable_numparse=True).split("\n")
+    sides = ["l"] * (len(rows[0]) - numbers) + ["r"] * numbers
+    drawn = Texttable(max_width=0).set_deco(Texttable.HEADER).set_chars("- --").set_cols_dtype(["t"] * len(sides))
+    drawn.set_cols_align(sides).set_header_align(sides).add_rows([headers, *cells] if headers else cells, bool(headers))
+    return str(drawn.draw()).split("\n")

@@ -173,7 +173,7 @@ def write_pieces(target: BinaryIO, pieces: Sequence[Piece]) -> None:
         raise failures[0]
 
 
-def _write_at(descriptor: int, data: bytes, offset: int) -> int:
+def _write_at(descriptor: int, data: bytes | memoryview, offset: int) -> int:
     done = 0
     while done < len(data):
         done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)

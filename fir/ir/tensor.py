@@ -79,7 +79,7 @@ class Tensor(Frozen):
     def read(self, start: int, length: int) -> bytes:
         raise NotImplementedError
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes | memoryview]:
         """All the bytes, a bounded piece at a time."""
         for start in range(0, self.nbytes, CHUNK_BYTES):
             yield self.read(start, min(CHUNK_BYTES, self.nbytes - start))
@@ -201,7 +201,7 @@ class Recipe(Tensor):
     def read(self, start: int, length: int) -> bytes:
         return _packed(self.array, self.dtype)[start : start + length]
 
-    def chunks(self) -> Iterator[bytes]:
+    def chunks(self) -> Iterator[bytes | memoryview]:
         if self.dtype.bits < 8:
             return iter([self.read(0, self.nbytes)])
         return _pieces(self.array)
@@ -216,11 +216,12 @@ class Recipe(Tensor):
         return Recipe, (self.dtype, self.shape, self.function, self.operands, self.attrs)
 
 
-def _pieces(array: Array) -> Iterator[bytes]:
+def _pieces(array: Array) -> Iterator[memoryview]:
     """An array may be a strided view, such as a transpose; this never makes all of it contiguous at once."""
     if array.nbytes <= CHUNK_BYTES or len(array) <= _FEWEST_ROWS >= array.nbytes / CHUNK_BYTES:
         # Packing the piece in its own order first keeps the transposition within the cache: five times quicker.
-        yield (array if array.flags.c_contiguous else array.copy("K").copy("C")).tobytes()
+        packed = array if array.flags.c_contiguous else array.copy("K").copy("C")
+        yield packed.reshape(-1).view(np.uint8).data
     elif array[0].nbytes > CHUNK_BYTES:
         for row in array:
             yield from _pieces(row)

@@ -178,5 +178,5 @@ def test_a_plain_run_imports_nothing_that_it_does_not_need():
     code = "import sys, fir.cli; fir.cli.main('optimize model.onnx -o out.onnx'.split()); print(*sys.modules)"
     environment = {**os.environ, "PYTHONPATH": str(ROOT)}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment, check=True)
-    assert "tabulate" in done.stdout.split() and not done.stderr
+    assert "texttable" in done.stdout.split() and not done.stderr
     assert not {"tqdm", "jinja2", "hypothesis", "onnxruntime"} & set(done.stdout.split())
