@@ -1,7 +1,6 @@
 """The `fir` command. A subcommand is a module with `configure(parser)` and `run(args)`, imported when it is called."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -44,8 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def run() -> NoReturn:
     """The process's entry point."""
-    if sys.argv[1:2] == ["optimize"] and not any(word.startswith(("--v", "--p")) for word in sys.argv):
-        hurry()  # not with --verify or --plugin, which run other people's code
+    # Not with --verify or --plugin, which run other people's code.
+    if hurried := sys.argv[1:2] == ["optimize"] and not any(word.startswith(("--v", "--p")) for word in sys.argv):
+        hurry()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
     try:
         status = main()
@@ -56,5 +56,7 @@ def run() -> NoReturn:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
-    gc.freeze()
+    if hurried:
+        sys.stderr.flush()
+        os._exit(status)  # all is written; taking the interpreter apart would only cost time
     sys.exit(status)

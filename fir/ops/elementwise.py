@@ -56,11 +56,14 @@ def _pow(x: Array, y: Array) -> Any:
     return exact if whole else None
 
 
+def _has_negative_zero(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool(((array == 0) & np.signbit(array)).any())
+
+
 def _extreme(choose: Callable[[Array, Array], Array]) -> Callable[..., Any]:
     def evaluate(*operands: Array) -> Any:
         # Which of 0.0 and -0.0 wins is up to the runtime.
-        mixed = operands[0].dtype.kind == "f" and any(((each == 0) & np.signbit(each)).any() for each in operands)
-        return None if mixed else reduce(choose, operands)
+        return None if any(map(_has_negative_zero, operands)) else reduce(choose, operands)
 
     return evaluate
 
@@ -148,11 +151,12 @@ VARIADIC = [
 ]
 
 
-def _where(condition: Array, a: Array, b: Array) -> Array:
-    return np.where(condition, a, b)
+def _where(condition: Array, a: Array, b: Array) -> Array | None:
+    result = np.where(condition, a, b)
+    return None if _has_negative_zero(result) else result  # ONNX Runtime does not always keep its sign
 
 
-@operator("Where", evaluate=_where, total=True, elementwise=True, symbolic=lambda c, a, b: {0: b, 1: a}.get(c))
+@operator("Where", evaluate=_where, elementwise=True, symbolic=lambda c, a, b: {0: b, 1: a}.get(c))
 def where(condition: Fact, a: Fact, b: Fact) -> Fact:
     return Fact(a.dtype or b.dtype, broadcast_shapes(condition.shape, a.shape, b.shape))
 

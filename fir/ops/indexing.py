@@ -175,6 +175,7 @@ def pad(x: Fact, pads: Fact, fill: Fact | None = None, axes: Fact | None = None,
     if padded is None or widths is None:
         return tensor_fact(x.dtype, (None,) * len(x.shape))
     sizes: list[Dim | None] = list(x.shape)
+    demand(len(set(fronts(padded, len(sizes)))) == len(padded), "an axis is padded twice")
     for axis, before, after in zip(fronts(padded, len(sizes)), widths, widths[len(padded) :], strict=False):
         sizes[axis] = None if before is None or after is None else dims.as_size(x.shape[axis] + before + after)
     demand(len(widths) == 2 * len(padded), f"{len(widths)} pads are given for {len(padded)} axes")

@@ -69,10 +69,9 @@ class _Run:
         self.bench = Workbench(self.draft, list(graph.ordered))
         self.queue: deque[int] = deque()
         self.pending: set[int] = set()
-        self.deferred: list[dict[int, tuple[Rule, ...]]] = [{} for _ in range(STAGES)]
+        self.deferred: list[dict[int, None]] = [{} for _ in range(STAGES)]
         self.lineage: dict[int, tuple[int, tuple[str, ...]]] = {}  # how many rewrites made a node, and the last few
-        # If nothing has changed since, the same rules need not look again.
-        self.declined_at: dict[tuple[int, int], tuple[int, tuple[Rule, ...]]] = {}
+        self.declined_at: dict[tuple[int, int], int] = {}  # if nothing has changed since, a stage need not look again
         self.finished_bodies: dict[int, Any] = {}
         self.changes = self.visits = 0
 
@@ -92,10 +91,10 @@ class _Run:
         self._drain()
         while stage := next((stage for stage in range(1, STAGES) if self.deferred[stage]), 0):
             waiting, self.deferred[stage] = self.deferred[stage], {}
-            for key, rules in waiting.items():
-                if key in self.draft.nodes and self.declined_at.get((stage, key)) != (self.changes, rules):
-                    self.declined_at[stage, key] = self.changes, rules
-                    if self._try(rules, key):
+            for key in waiting:
+                if key in self.draft.nodes and self.declined_at.get((stage, key)) != self.changes:
+                    self.declined_at[stage, key] = self.changes
+                    if self._try(self._rules_for(self.draft.nodes[key])[stage], key):
                         self._drain()
 
     def _enqueue(self, keys: Iterable[int]) -> list[int]:
@@ -137,17 +136,21 @@ class _Run:
             node = nodes[key]
         if node.attrs and _has_bodies(node) and self.finished_bodies.get(key) is not node.attrs:
             node = self._descend(key)
-        kinds: list[Any] = [(node.op, node.facts[0].value is not None or (len(node.facts) > 1 and _has_value(node)))]
-        for port in node.inputs[:_SEEN_OPERANDS]:
-            kinds.append(port and ((source := nodes[port[0]]).op, source.facts[port[1]].value is not None))
-        stages = self.index[tuple(kinds)]
+        stages = self._rules_for(node)
         if not (stages[0] and self._try(stages[0], key)):
             for stage in range(1, STAGES):
                 if stages[stage]:
-                    self.deferred[stage][key] = stages[stage]
+                    self.deferred[stage][key] = None
         self.visits += 1
         if self.observer and not self.visits % _PROGRESS_EVERY:
             self.observer.progressed(self.visits, len(self.pending))
+
+    def _rules_for(self, node: Node) -> tuple[tuple[Rule, ...], ...]:
+        nodes = self.draft.nodes
+        kinds: list[Any] = [(node.op, node.facts[0].value is not None or (len(node.facts) > 1 and _has_value(node)))]
+        for port in node.inputs[:_SEEN_OPERANDS]:
+            kinds.append(port and ((source := nodes[port[0]]).op, source.facts[port[1]].value is not None))
+        return self.index[tuple(kinds)]
 
     def _descend(self, key: int) -> Node:
         draft = self.draft

@@ -42,7 +42,7 @@ class Workbench:
         node, first = self.draft.nodes[m.key], m.port
         for rule in rules:
             if type(rule) is Merge:
-                identity = rule.function(node, self.draft)
+                identity = None if node.facts[0].fault else rule.function(node, self.draft)
                 found = None if identity is None else self._twin(rule, m.key, identity)
             else:
                 root, search, _ = rule._compiled

@@ -45,7 +45,8 @@ _SHORT = 512  # bytes: attributes up to this size are decoded once for all the n
 def _states_shapes(graph: GraphProto) -> bool:
     """Whether the file gives the shape of its values. Filling in gaps can steer a runtime to slower fused kernels."""
     tensors = [value.type.tensor_type for value in graph.value_info if value.type.HasField("tensor_type")]
-    return bool(tensors) and all(each.HasField("shape") for each in tensors)
+    has_sizes = any(dim.WhichOneof("value") for each in tensors for dim in each.shape.dim)
+    return has_sizes and all(each.HasField("shape") for each in tensors)
 
 
 class UndefinedNameError(ModelError):
