@@ -47,6 +47,7 @@ def _slice(x: Array, starts: Array, ends: Array, axes: Array | None = None, step
 
 @operator("Slice", evaluate=_slice, total=True, moves=1)
 def slice_(x: Fact, starts: Fact, ends: Fact, axes: Fact | None = None, steps: Fact | None = None) -> Fact:
+    demand(all(each.rank in (None, 1) for each in (starts, ends, axes, steps) if each), "its bounds must be vectors")
     if x.shape is None:
         return Fact(x.dtype)
     begins = elements(starts)
