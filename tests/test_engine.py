@@ -163,3 +163,11 @@ def test_a_pass_runs_only_when_its_condition_holds():
 def test_an_impossible_order_is_an_error(passes, message):
     with pytest.raises(fir.RuleError, match=message):
         Pipeline(passes)
+
+
+def test_a_body_keeps_the_ranks_that_it_was_given():
+    rows, total, row = fir.parameter("x"), fir.parameter("total"), fir.parameter("row")
+    body = fir.Body([total, row], [total, row - total])
+    scanned = op.Scan(np.float32(1), op.Transpose(rows, (0, 1)), body=body, num_scan_inputs=1, outputs=2).outputs[1]
+    graph = fir.build([rows], scanned)
+    assert rule(P.Transpose(x, (0, 1)))(lambda m: m[x])(graph) is graph

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError
+from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError, bodies_of
 from fir.ir.facts import contradicts
 from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
 from fir.ops.schema import type_name
@@ -18,6 +18,10 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
         was, now = nodes[old[0]].facts[old[1]], nodes[new[0]].facts[new[1]]
         if contradicts(was, now):
             return f"the replacement is {now}, not {was}"
+        # A body is inferred from its owner's operands alone, and a runtime needs the ranks of what it stacks.
+        forgets_rank = now.shape is None and was.shape is not None and new[0] not in created
+        if forgets_rank and any(bodies_of(nodes[user].attrs) for user, _ in draft.consumers[old[0]]):
+            return "the rank of the replacement is unknown, and a body depends on it"
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
