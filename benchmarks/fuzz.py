@@ -83,7 +83,9 @@ def fuzz_peer(name, findings, seed):
 
 
 def fuzz_fir(findings, seed):
-    rules = itertools.cycle(rule for rule in rules_in(rewrites) if not lowers_tensorflow(rule))
+    # The graphs made for the rules between opsets are half converted, and so are no models to optimize.
+    rules = [rule for rule in rules_in(rewrites) if not rule.function.__module__.startswith("rewrites.opsets")]
+    rules = itertools.cycle(rule for rule in rules if not lowers_tensorflow(rule))
     for each, rule in enumerate(rules, seed):
         exact = each % 3 > 0
         pipeline = rewrites.PIPELINE.exact() if exact else rewrites.PIPELINE

@@ -134,7 +134,8 @@ SUPERSEDED = [Operator(f"BatchNormalization-{version}", random=always) for versi
 
 
 @operator("LayerNormalization")
-def layer_normalization(x: Fact, *_: Fact | None, axis: int, stash_type: int, **__: object) -> list[Fact]:
+def layer_normalization(x: Fact, *weights: Fact | None, axis: int, stash_type: int, **_: object) -> list[Fact]:
+    broadcast_shapes(x.shape, *(each.shape for each in weights if each))  # or it cannot run
     shape = x.shape and tuple(size if i < front(axis, len(x.shape)) else 1 for i, size in enumerate(x.shape))
     return [Fact(x.dtype, x.shape), *[Fact(DType(stash_type), shape)] * 2]
 

@@ -115,9 +115,9 @@ def _freely_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
     """
     constant = set(graph.inputs if graph.header.depth else ())  # a loop's state may turn out to be constant
     for key, node in graph.ordered.items():
-        if any(fact.value is not None for fact in node.facts) or (
-            node.inputs and all(port.node in constant for port in node.inputs if port)
-        ):
+        known = [port.node in constant for port in node.inputs if port]
+        picks_constant = node.op == "Where" and known[0] and any(known[1:])
+        if any(fact.value is not None for fact in node.facts) or (known and all(known)) or picks_constant:
             constant.add(key)
         is_half = _name(node) in _ARITHMETIC and node.facts[0].dtype is DType.FLOAT16
         if is_half or (key in constant and _name(node) in _APPROXIMATE):
