@@ -1,5 +1,7 @@
 """Expand, Tile and ConstantOfShape: operators that repeat elements."""
 
+import numpy as np
+
 from fir.ir import Shape, dims
 from fir.ops import STANDARD, Value, broadcast_shapes, constant, op
 from fir.rewriting import Match, P, either, many, others, rule, value
@@ -105,6 +107,10 @@ def _computes_alike(old: Value, new: Value) -> bool:
         before = [(each and each.shape) or () for each in old.operands]
         matrices = all(len(now) >= 2 and now[-2:] == was[-2:] for now, was in zip(shapes, before, strict=True))
         return matrices and (shapes[1] == before[1] or any(dims.less(1, size) for size in shapes[1][:-2]))
+    if old.op == "Div" and not old.dtype.is_float and (divisor := new.operands[1]) != old.operands[1]:
+        # It fails on a divisor of 0 even if there is nothing to divide, which an empty Expand would have hidden.
+        never_zero = divisor and divisor.tensor is not None and divisor.tensor.array.all()
+        return bool(never_zero) or (old.shape is not None and all(dims.less(0, size) for size in old.shape))
     if old.op != "Where" or not old.dtype.is_float:
         return True
     # It keeps or drops the sign of a -0.0 depending on whether the last operand and the condition are broadcast.
@@ -143,9 +149,13 @@ def _fits_within(shape: Shape, other: Shape | None) -> bool:
 def omit_zero_initial_state(m: Match) -> list[Value] | None:
     """A recurrent layer starts from zeros unless told otherwise, so an initial state of zeros goes."""
     kept = [None if slot in (5, 6) and each and _is_zeros(each) else each for slot, each in enumerate(m[operands])]
-    if kept == list(m[operands]):
-        return None
+    if kept == list(m[operands]) or (m.root.op == "RNN" and not _is_finite(m[operands][2])):
+        return None  # without a state, ONNX Runtime's RNN skips a product, and so the NaN of 0 * inf
     return list(op(m.root.op)(*kept, m[attrs], outputs=len(m.root.outputs)).outputs)
+
+
+def _is_finite(weights: Value) -> bool:
+    return weights.tensor is not None and bool(np.isfinite(weights.tensor.array).all())
 
 
 def _is_zeros(state: Value) -> bool:

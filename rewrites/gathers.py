@@ -54,6 +54,8 @@ def gather_range_to_slice(m: Match) -> Value | None:
     # A bound that is computed needs an Unsqueeze, which the Range that goes pays for.
     if m[inner].uses > 1 or m[start].tensor is m[stop].tensor is None or m[inner].dtype is not DType.INT64:
         return None
+    if m[start].rank != 0 or m[stop].rank != 0:  # runtimes also take a list of one
+        return None
     return op.Slice(m[data], op.Unsqueeze(m[start], [0]), op.Unsqueeze(m[stop], [0]), [m[axis]], [1])
 
 

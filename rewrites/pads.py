@@ -98,7 +98,7 @@ def pad_into_average_pool(m: Match) -> Value | None:
     return op.AveragePool(_unpadded(m), m[attrs], pads=total, auto_pad="NOTSET", count_include_pad=1)
 
 
-@rule(P.MaxPool(padding, attrs))
+@rule(P.MaxPool(padding, attrs), exact=False)  # whether a NaN wins depends on where in its window it lies
 def pad_into_max_pool(m: Match) -> Value | None:
     """MaxPool(Pad(x, v)) is MaxPool(x) with larger pads, if no element of x is less than v."""
     if len(m.node.facts) > 1:  # the indices count the padding

@@ -132,7 +132,7 @@ def merge_squeezes(m: Match) -> Value | None:
     """Two Squeezes are one, even where the rank is unknown."""
     if not m[first] or not m[second] or min((*m[first], *m[second])) < 0:
         return None
-    return op.Squeeze(m[x], sorted((*m[first], *_skipping(m[second], m[first]))))
+    return op.Squeeze(m[x], sorted({*m[first], *_skipping(m[second], m[first])}))
 
 
 @rule(P.Squeeze(P.Unsqueeze(x, first), second))
@@ -143,7 +143,7 @@ def cancel_unsqueeze(m: Match) -> Value | None:
 
 def _skipping(axes: tuple[int, ...], absent: tuple[int, ...]) -> tuple[int, ...]:
     """Axes of a tensor that lacks the `absent` ones, as axes of the tensor that has them."""
-    for gap in sorted(absent):
+    for gap in sorted(set(absent)):  # a Squeeze may name an axis twice
         axes = tuple(axis + (axis >= gap) for axis in axes)
     return axes
 

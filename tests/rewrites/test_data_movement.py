@@ -34,7 +34,7 @@ STACK = "p = Unsqueeze(x, [0]) q = Unsqueeze(z, [0]) c = Concat<axis = 0>(p, q)"
 SCATTER = """float[N, 6] x, float[N, 2] u | s = Shape(x) n = Gather(s, 0) r = Range(0, n, 1) rows = Unsqueeze(r, [1])
     g = Shape(u) i = Expand(rows, g) j = Expand(COLUMNS, g) i1 = Unsqueeze(i, [2]) j1 = Unsqueeze(j, [2])
     at = Concat<axis = -1>(i1, j1) y = ScatterND(x, at, u)"""
-LSTM = "float[T, N, 1] x, float[1, 1, 1] w | s = Shape<start = 1, end = 2>(x) t = Concat<axis = 0>([1], s, [1])"
+LSTM = "float[T, N, 1] x, float[1, 3, 1] w | s = Shape<start = 1, end = 2>(x) t = Concat<axis = 0>([1], s, [1])"
 
 REWRITTEN = [
     ("remove_idle_reshape", f"{X} a = Reshape(x, [0, 6]) y = Neg(a)", ["y = Neg(x)"]),
@@ -55,8 +55,8 @@ REWRITTEN = [
     ("expand_last", f"{X} e = Expand(x, [2, 1, 1]) y = Mul(e, 2.0)", ["t = Mul(x, 2.0)", "y = Expand(t, [2, 1, 1])"]),
     (
         "omit_zero_initial_state",
-        f"{LSTM} h = ConstantOfShape(t) y = RNN<hidden_size = 1>(x, w, w, , , h)",
-        ["y = RNN(x, w, w, hidden_size=1)"],
+        f"{LSTM} h = ConstantOfShape(t) y = GRU<hidden_size = 1>(x, w, w, , , h)",
+        ["y = GRU(x, w, w, hidden_size=1)"],
     ),
     (
         "remove_idle_concat_or_split",
@@ -198,13 +198,19 @@ LEFT_ALONE = [
     ("broadcast_instead_of_expanding", "float[6] x, float[N, 6] z | s = Shape(z) e = Expand(x, s) y = Sub(x, e)"),
     ("broadcast_instead_of_expanding", "float[N, 6] x, bool c | s = Shape(x) e = Expand(2.0, s) y = Where(c, x, e)"),
     ("expand_last", "int64[1] x, int64[1] s | e = Expand(x, s) y = Div(6, e)"),
-    ("omit_zero_initial_state", f"{LSTM} h = Expand(0.5, t) y = RNN<hidden_size = 1>(x, w, w, , , h)"),
+    ("broadcast_instead_of_expanding", "int64[N] x, int64 d | s = Shape(x) e = Expand(d, s) y = Div(x, e)"),
+    (
+        "omit_zero_initial_state",
+        "float[T, 1, 1] x, float[1, 1, 1] w | h = Expand(0.0, [1, 1, 1]) y = RNN<hidden_size = 1>(x, w, w, , , h)",
+    ),
+    ("omit_zero_initial_state", f"{LSTM} h = Expand(0.5, t) y = GRU<hidden_size = 1>(x, w, w, , , h)"),
     ("flatten_concats", f"{XZ} a = Concat<axis = 0>(x, z) y = Concat<axis = 1>(a, a)"),
     ("rejoin_pieces", f"{X} a, b = Split<axis = 1>(x, [2, 4]) y = Concat<axis = 1>(b, a)"),
     ("slice_of_concat", f"{XZ} c = Concat<axis = 0>(x, z) y = Slice(c, [0], [1])"),
     ("remove_idle_gather", "float[N, 2] x | y = Gather<axis = 1>(x, [1, 0])"),
     ("gather_to_slice", f"{X} y = Gather<axis = 1>(x, [-1, 0])"),
     ("gather_range_to_slice", f"{X} s = Shape(x) n = Gather(s, 0) r = Range(-1, n, 1) y = Gather(x, r)"),
+    ("gather_range_to_slice", f"{X} s = Shape<end = 1>(x) r = Range(1, s, 1) y = Gather(x, r)"),
     ("group_gathers", "float[2, N] x | y0 = Gather(x, 0) y1 = Gather(x, 1)"),
     ("gather_of_concat", f"{XZ} c = Concat<axis = 0>(x, z) y = Gather(c, 0)"),
     ("scatter_to_concat", SCATTER.replace("COLUMNS", "[1, 0]")),

@@ -92,3 +92,9 @@ def test_a_gemm_with_a_bias_per_row_or_a_scale_stays(graph):
 def test_a_tensor_of_unknown_rank_has_its_own_shape(operator, sizes, goes):
     graph = parse(f"g (float[] x, float[] z) => (y) {{ s = {sizes} r = {operator}(x, s) y = Relu(r) }}")
     assert (lines(rewrites.optimize(graph)) == ["y = Relu(x)", "return y"]) == goes
+
+
+def test_a_squeeze_may_name_an_axis_twice():
+    graph = parse("""g (float[1, 1, 1, N] x) => (y) <int64[2] twice = {1, 1}, int64[1] once = {1}> {
+        a = Squeeze(x, twice)  y = Squeeze(a, once) }""")
+    assert lines(reshapes.merge_squeezes(graph))[0] == "y = Squeeze(x, [1, 2])"
