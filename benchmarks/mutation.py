@@ -1,6 +1,6 @@
 """Removes or weakens each guard of each rule, one at a time, and sees whether the generated checks notice.
 
-    python -m benchmarks.mutation [FAMILY ...] [--firings N] [--deep N]
+    python -m benchmarks.mutation [FAMILY_OR_RULE ...] [--firings N] [--deep N]
 
 A mutant is tried on the graphs that `check_rule` draws for the real rule, near misses included, and is run wherever its
 result differs from the real rule's. If it survives, it gets a search `--deep` times as long with another seed:
@@ -46,9 +46,9 @@ class Recorder(Search):
 
     def tried(self, drawn):
         if fault := super().tried(drawn):
-            print(f"the real {self.rule.name} is at fault: {fault.kind}: {fault.reason}", file=sys.stderr)
+            print(f"the real {self.rule.name} is at fault: {fault}", file=sys.stderr)
         elif drawn and drawn.bare.graph not in self.recorded:
-            self.recorded[drawn.bare.graph] = drawn, self.rule(drawn.bare.graph)
+            self.recorded[drawn.bare.graph] = drawn, applied(self.rule, drawn.bare.graph)
 
 
 @cache
@@ -104,12 +104,12 @@ def summary(counts):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("families", nargs="*", metavar="FAMILY")
+    parser.add_argument("names", nargs="*", metavar="FAMILY_OR_RULE")
     parser.add_argument("--firings", type=int, default=DEFAULT_FIRINGS)
     parser.add_argument("--deep", type=int, default=10)
     args = parser.parse_args()
     rules = [rule for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
-    rules = [rule for rule in rules if not args.families or rule.family in args.families]
+    rules = [rule for rule in rules if not args.names or {rule.family, rule.name} & {*args.names}]
     counts = Counter()
     for name in dict.fromkeys(rule.function.__module__ for rule in rules):
         own = [rule for rule in rules if rule.function.__module__ == name]

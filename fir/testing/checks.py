@@ -22,7 +22,7 @@ from fir.testing.strategies import Examples, drawn_from
 DEFAULT_FIRINGS = 100
 _PATIENCE = 20  # graphs drawn per firing that is asked for
 _ENOUGH = 4  # a rule passes if it reaches one in this many of those firings
-_NEAR_MISSES = 3  # edited graphs per firing that is asked for
+_NEAR_MISSES = 8  # edited graphs per firing that is asked for, since those that a rule declines cost little
 _ROUND = 40  # graphs drawn between two looks at the tally
 
 Folder = str | os.PathLike[str] | None
@@ -87,8 +87,11 @@ def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: 
             break
         if fault := search.step(generators[turn % len(generators)]):
             return fault
-    edits = firings * _NEAR_MISSES if tally.changed * _ENOUGH >= firings else 0
-    return next(filter(None, (search.miss_narrowly() for _ in range(edits))), None)
+    changed = tally.changed
+    for _ in range(firings * _NEAR_MISSES if changed * _ENOUGH >= firings else 0):
+        if (fault := search.miss_narrowly()) or tally.changed >= changed + firings * 3 // 2:
+            return fault
+    return None
 
 
 def generators_for(rule: Rule) -> list[Generator]:

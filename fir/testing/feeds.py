@@ -68,7 +68,7 @@ def _feeds(
         sizes = {**_resized(given, plan, [n for n in static if n < 32], random), **fixed}
         made = {
             name: filled(
-                facts[name].dtype, tuple(sizes.get(dim, n) for dim, n in axes), style, random.integers(1 << 30).item()
+                facts[name].dtype, tuple(sizes.get(dim, n) for dim, n in axes), style, random.integers(64).item()
             )
             for name, axes in shapes.items()
             if feeds or name not in optional

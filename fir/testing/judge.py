@@ -11,7 +11,7 @@ from fir.formats import load, to_onnx
 from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
-from fir.testing.promise import exemption, overflows_on_the_way
+from fir.testing.promise import exemption, is_random, overflows_on_the_way
 from fir.testing.rounding import beyond_rounding
 from fir.testing.running import run_each
 from fir.verify.closeness import exact_difference
@@ -82,7 +82,7 @@ def judge(case: Case, after: Result, *, exact: bool) -> Fault | int:
 
 
 def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: bool) -> bool:
-    if exemption(original, feed, exact=exact):
+    if exemption(original, feed, exact=exact) or (is_random(original, feed) and is_random(_graph(after), feed)):
         return True
     return not exact and overflows_on_the_way(original, _graph(after), feed)
 

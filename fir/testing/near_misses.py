@@ -1,4 +1,4 @@
-"""One small edit to a graph on which a rule fired. If the rule lacks a guard, such a neighbour is what shows it."""
+"""A small edit to a graph on which a rule fired. If the rule lacks a guard, such a neighbour is what shows it."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,64 +6,65 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fir.ir import CONSTANT, DECLARED, DEFAULT, INPUT, Array, DType, Fact, Graph, InPort, Node, OutPort, ShapeLike
-from fir.ops import REDUCE_OPS, STANDARD
+from fir.ir import CONSTANT, DECLARED, DEFAULT, INPUT, Array, DType, Fact, Graph, InPort, OutPort, Shape, ShapeLike
+from fir.ops import STANDARD
 from fir.testing.choices import Chooser
 from fir.testing.feeds import first_shape
 from fir.testing.generators import Drawn
-from fir.testing.numbers import SEEDS, edges
-from fir.testing.scene import DTYPES, OPSETS
+from fir.testing.neighbours import editable_attributes, other_array, other_attribute, relatives_of
+from fir.testing.numbers import SEEDS
+from fir.testing.scene import OPSETS
 
 Edit: TypeAlias = Callable[[Drawn, Chooser], Drawn]
 
-_FLAGS = frozenset({
-    "allowzero", "ceil_mode", "count_include_pad", "exclusive", "keepdims", "largest", "new_axis",
-    "noop_with_empty_axes", "reverse", "select_last_index", "transA", "transB", "upper",
-})  # fmt: skip
-_NUMBERED = frozenset({"axis", "start", "end", "to", "perm", "pads", "strides", "dilations"})
-_RELATIVES = (
-    ("Add", "Sub", "Mul", "Max", "Min"),
-    ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"),
-    ("And", "Or", "Xor"),
-    ("Relu", "Neg", "Abs", "Sqrt", "Tanh", "Sigmoid", "Erf", "Floor"),
-    tuple(sorted(REDUCE_OPS)),
-)
+_OTHER_DTYPES = (
+    DType.INT32, DType.INT32, DType.INT64, DType.FLOAT64, DType.FLOAT16, DType.FLOAT32, DType.UINT8, DType.BFLOAT16,
+)  # fmt: skip
 
 
 def near_miss(drawn: Drawn, chooser: Chooser) -> Drawn | None:
     """A neighbour of the graph, unless inference finds it invalid."""
+    shapes = _shapes_of_results(drawn)
+    for _ in range(chooser.pick((1, 1, 1, 2))):
+        drawn = chooser.pick(list(_edits(drawn.bare.graph)))(drawn, chooser)
+        if any(fact.fault for node in drawn.bare.graph.ordered.values() for fact in node.facts):
+            return None
     # The engine refuses many wrong replacements by their shapes, so a guard may matter only where those are unknown.
-    edited = _without_ranks(drawn) if chooser.one_in(6) else drawn
-    edited = chooser.pick(list(_edits(edited.bare.graph)))(edited, chooser)
-    graph = edited.bare.graph
-    if any(fact.fault for node in graph.ordered.values() for fact in node.facts):
-        return None
-    draft = graph.draft()
+    if chooser.one_in(6 if _shapes_of_results(drawn) == shapes else 2):
+        drawn = _without_shapes(drawn, keeps_ranks=chooser.one_in(2))
+    draft = (graph := drawn.bare.graph).draft()
     draft.erase(key for key, node in graph.ordered.items() if node.op == CONSTANT and not graph.consumers[key])
-    return _with(edited, draft.commit())._replace(seed=chooser.pick(SEEDS), decisions={})
+    return _with(drawn, draft.commit())._replace(seed=chooser.pick(SEEDS), decisions={})
+
+
+def _shapes_of_results(drawn: Drawn) -> list[Shape | None]:
+    return [drawn.bare.graph.shape(port) for port in drawn.bare.graph.results]
 
 
 def _edits(graph: Graph) -> Iterator[Edit]:
     yield _other_opset
     if graph.inputs and not graph.bodies:
-        yield _other_dtype
+        yield from [_other_dtype] * 2
     for key in _shaped_inputs(graph):
-        yield from [partial(_vaguer_input, key)] * 2
+        yield from (partial(_vaguer_input, key), partial(_other_size, key))
     for key, node in graph.operations():
         if any(type(each) is Graph for each in node.attrs.values()):
             continue  # a loop might never end
-        for name, old in node.attrs.items():
-            if name in _FLAGS or name in _NUMBERED or isinstance(old, float):
-                yield partial(_other_attribute, key, name)
+        for name in editable_attributes(node):
+            yield partial(_other_attribute, key, name)
         for slot, port in enumerate(node.inputs):
             if port and graph.nodes[port.node].op == CONSTANT and graph.dtype(port).is_native:
-                yield from [partial(_other_constant, InPort(key, slot))] * 2
-        if STANDARD[node.op].elementwise or node.op in (*REDUCE_OPS, "Concat", "MatMul"):
-            yield partial(_other_node, key)
+                yield from [partial(_other_constant, InPort(key, slot))] * 3
+            elif port and _may_be_fed(graph, port):
+                yield partial(_other_operand, InPort(key, slot))
+        if relatives_of(node):
+            yield partial(_other_operator, key)
+        if len(node.inputs) > 1 and (STANDARD[node.op].elementwise or node.op in ("Concat", "MatMul")):
+            yield partial(_swapped_operands, key)
 
 
 def _with(drawn: Drawn, graph: Graph, **witnesses: Any) -> Drawn:
-    return drawn._replace(bare=drawn.bare._replace(graph=graph), witnesses={**witnesses, **drawn.witnesses})
+    return drawn._replace(bare=drawn.bare._replace(graph=graph), witnesses={**drawn.witnesses, **witnesses})
 
 
 def _other_opset(drawn: Drawn, chooser: Chooser) -> Drawn:
@@ -72,17 +73,18 @@ def _other_opset(drawn: Drawn, chooser: Chooser) -> Drawn:
 
 
 def _other_dtype(drawn: Drawn, chooser: Chooser) -> Drawn:
-    """All float32 inputs and constants get another dtype."""
-    graph, dtype = drawn.bare.graph, chooser.pick((DType.INT32, DType.INT64, DType.FLOAT64, DType.FLOAT16))
-    for key, node in drawn.bare.graph.ordered.items():
-        if node.op not in (INPUT, CONSTANT) or node.facts[0].dtype is not DType.FLOAT32:
+    """All inputs and constants of one dtype get another, but for axes and the like."""
+    graph = before = drawn.bare.graph
+    old, new = graph.dtype(OutPort(chooser.pick(graph.inputs))), chooser.pick(_OTHER_DTYPES)
+    for key, node in before.ordered.items():
+        if node.op not in (INPUT, CONSTANT) or node.facts[0].dtype is not old or DEFAULT in node.notes:
             continue
         if (tensor := node.facts[0].value) is None:
-            (draft := graph.draft()).declare(OutPort(key), node.notes[DECLARED][0]._replace(dtype=dtype))
+            (draft := graph.draft()).declare(OutPort(key), node.notes[DECLARED][0]._replace(dtype=new))
             graph = draft.commit()
-        else:
+        elif old.is_float or all(STANDARD[before.nodes[user].op].elementwise for user, _ in before.consumers[key]):
             with np.errstate(all="ignore"):
-                graph, port = graph.add_constant(tensor.array.astype(dtype.numpy))
+                graph, port = graph.add_constant(tensor.array.astype(new.numpy))
             graph = graph.move(OutPort(key), port)
     return _with(drawn, graph)
 
@@ -91,86 +93,100 @@ def _shaped_inputs(graph: Graph) -> list[int]:
     return [key for key in graph.inputs if graph.nodes[key].facts[0].shape and DEFAULT not in graph.nodes[key].notes]
 
 
+def _witness(drawn: Drawn, key: int) -> tuple[int, ...] | Array:
+    node = drawn.bare.graph.nodes[key]
+    return drawn.witnesses.get(node.name, first_shape(node.facts[0].shape or ()))
+
+
+def _redeclared(drawn: Drawn, key: int, shape: ShapeLike | None, witness: tuple[int, ...] | Array) -> Drawn:
+    graph = drawn.bare.graph
+    return _with(drawn, graph.set_shape(OutPort(key), shape), **{graph.nodes[key].name: witness})
+
+
 def _vaguer_input(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
-    """One size is no longer declared."""
+    """One size is no longer declared, or not even the rank."""
     shape = drawn.bare.graph.nodes[key].facts[0].shape or ()
     axis = chooser.pick(range(len(shape)))
-    return _redeclared(drawn, key, (*shape[:axis], None, *shape[axis + 1 :]))
+    vaguer = None if chooser.one_in(4) else (*shape[:axis], None, *shape[axis + 1 :])
+    return _redeclared(drawn, key, vaguer, _witness(drawn, key))
 
 
-def _without_ranks(drawn: Drawn) -> Drawn:
-    for key in _shaped_inputs(drawn.bare.graph):
-        drawn = _redeclared(drawn, key, None)
+def _without_shapes(drawn: Drawn, *, keeps_ranks: bool) -> Drawn:
+    for key in _shaped_inputs(graph := drawn.bare.graph):
+        rank = len(graph.shape(OutPort(key)) or ())
+        drawn = _redeclared(drawn, key, (None,) * rank if keeps_ranks else None, _witness(drawn, key))
     return drawn
 
 
-def _redeclared(drawn: Drawn, key: int, shape: ShapeLike | None) -> Drawn:
-    graph = drawn.bare.graph
-    witness = {graph.nodes[key].name: first_shape(graph.shape(OutPort(key)) or ())}
-    return _with(drawn, graph.set_shape(OutPort(key), shape), **witness)
+def _other_size(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
+    """One size changes, or there is a further axis in front."""
+    shape, witness = drawn.bare.graph.nodes[key].facts[0].shape or (), _witness(drawn, key)
+    if not isinstance(witness, tuple):
+        return drawn
+    axis = chooser.pick(range(len(shape)))
+    size = chooser.pick((1, 1, 0, 2, witness[axis] + 1, min(2 * witness[axis], 64)))
+    start, stop = (0, 0) if chooser.one_in(4) else (axis, axis + 1)
+    return _redeclared(drawn, key, (*shape[:start], size, *shape[stop:]), (*witness[:start], size, *witness[stop:]))
+
+
+def _alike(graph: Graph, key: int, chooser: Chooser) -> list[int]:
+    """The node, and as often as not all with its operator, since a rule may demand that they agree."""
+    twins = [each for each, node in graph.operations() if node.op == graph.nodes[key].op]
+    return chooser.pick(([key], twins))
 
 
 def _other_attribute(key: int, name: str, drawn: Drawn, chooser: Chooser) -> Drawn:
-    node = (draft := drawn.bare.graph.draft()).nodes[key]
-    old = node.attrs[name]
-    if name == "perm":
-        new: Any = tuple(chooser.shuffled(old))
-    elif isinstance(old, tuple):
-        at = chooser.pick(range(len(old) or 1))
-        new = tuple(each + (index == at) for index, each in enumerate(old))
-    elif isinstance(old, float):
-        new = float(np.float32(chooser.pick((old * 2, old * 0.5, 1.0))))
-    else:
-        new = (
-            int(chooser.pick((*DTYPES, DType.BFLOAT16)))
-            if name == "to"
-            else 1 - old
-            if name in _FLAGS
-            else old + chooser.pick((1, -1))
-        )
-    draft.update(key, node.inputs, node.attrs.set(**{name: new}))
+    draft = (graph := drawn.bare.graph).draft()
+    new = other_attribute(graph.nodes[key], name, chooser)
+    for each in _alike(graph, key, chooser):
+        draft.update(each, graph.nodes[each].inputs, graph.nodes[each].attrs.set(**{name: new}))
     return _with(drawn, draft.commit())
+
+
+def _other_operator(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
+    draft = (graph := drawn.bare.graph).draft()
+    new = chooser.pick(relatives_of(graph.nodes[key]))
+    for each in _alike(graph, key, chooser):
+        if new in relatives_of(graph.nodes[each]):
+            draft.put(each, graph.nodes[each]._replace(op=new))
+            draft.invalidate([each])
+    return _with(drawn, draft.commit())
+
+
+def _swapped_operands(key: int, drawn: Drawn, _: Chooser) -> Drawn:
+    node = (draft := drawn.bare.graph.draft()).nodes[key]
+    draft.update(key, (*node.inputs[:-2], *node.inputs[:-3:-1]), node.attrs)
+    return _with(drawn, draft.commit())
+
+
+def _fed(drawn: Drawn, reader: InPort, fact: Fact, witness: tuple[int, ...] | Array) -> Drawn:
+    draft, name = drawn.bare.graph.draft(), f"fed{drawn.bare.graph.counters.next_key}"
+    draft.connect(draft.add_input(name, fact), reader)
+    return _with(drawn, draft.commit(), **{name: witness})
+
+
+def _may_be_fed(graph: Graph, port: OutPort) -> bool:
+    """Whether another value could stand here, and this one would still be in use."""
+    fact = graph.fact(port)
+    is_data = fact.dtype.is_float or fact.dtype is DType.BOOL
+    return is_data and not fact.container and fact.shape is not None and len(graph.destinations(port)) > 1
+
+
+def _other_operand(reader: InPort, drawn: Drawn, _: Chooser) -> Drawn:
+    """One of the readers of a value reads a new input of the same type instead."""
+    fact = drawn.bare.graph.fact(reader)
+    shape = [size if isinstance(size, int) else None for size in fact.shape or ()]
+    known = any(fact.shape == drawn.bare.graph.shape(OutPort(key)) for key in drawn.bare.graph.inputs)
+    return _fed(drawn, reader, Fact.typed(fact.dtype, fact.shape if known else shape), first_shape(fact.shape or ()))
 
 
 def _other_constant(reader: InPort, drawn: Drawn, chooser: Chooser) -> Drawn:
-    """One element changes, the rank grows, or the numbers are no longer known."""
+    """It holds other numbers, or they are no longer known."""
     graph = drawn.bare.graph
-    tensor, node = graph.value(reader), graph.nodes[reader.node]
+    tensor = graph.value(reader)
     assert tensor is not None
-    how = chooser.pick(("element", "element", "element", "element", "rank", "input"))
-    if how == "input" or not tensor.size:
-        draft, name = graph.draft(), f"fed{graph.counters.next_key}"
-        draft.connect(draft.add_input(name, Fact(tensor.dtype, tensor.shape)), reader)
-        return _with(drawn, draft.commit(), **{name: tensor.array})
-    if how == "rank" and _broadcasts(node):
-        return _with(
-            drawn, graph.set_value(reader, tensor.array[None] if chooser.one_in(2) else tensor.array[..., None])
-        )
-    array: Array = tensor.array.copy()
-    flat, at = array.reshape(-1), chooser.pick(range(array.size))
-    old = flat[at].item()
-    options: tuple[float, ...]
-    if tensor.dtype.is_float:
-        options = (-old, old * 1.02, old + 1, 0, chooser.pick(edges(tensor.dtype).tolist()))
-    else:
-        options = (old + 1, old - 1, -old, chooser.pick((0, 1, 2, -1, -2)), flat[at - 1].item())
-        options = tuple(min(max(each, -(2**63)), 2**63 - 1) for each in options)
-    with np.errstate(all="ignore"):
-        flat[at] = np.array(chooser.pick(options)).astype(array.dtype)
-    return _with(drawn, graph.set_value(reader, array))
-
-
-def _broadcasts(node: Node) -> bool:
-    return node.op in ("Gather", "Gemm") or (STANDARD[node.op].elementwise and node.op not in ("Clip", "PRelu"))
-
-
-def _other_node(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
-    """A related operator, or the last two operands swapped."""
-    node = (draft := drawn.bare.graph.draft()).nodes[key]
-    relatives = next((each for each in _RELATIVES if node.op in each), None)
-    if relatives and (len(node.inputs) == 2 or node.op not in ("Max", "Min")) and not chooser.one_in(3):
-        draft.put(key, node._replace(op=chooser.pick(relatives)))
-        draft.invalidate([key])
-    elif node.op not in REDUCE_OPS:
-        draft.update(key, (*node.inputs[:-2], *node.inputs[:-3:-1]), node.attrs)
-    return _with(drawn, draft.commit())
+    array = other_array(tensor, graph.nodes[reader.node], chooser) if tensor.size else tensor.array
+    if tensor.size and not chooser.one_in(6):
+        return _with(drawn, graph.set_value(reader, array))
+    array = chooser.pick((tensor.array, array))
+    return _fed(drawn, reader, Fact(tensor.dtype, array.shape), array)

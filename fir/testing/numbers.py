@@ -1,7 +1,7 @@
 """The numbers in constants and feeds. A style and a seed decide a whole array, which keeps examples cheap to shrink."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ def filled(dtype: DType, shape: tuple[int, ...], style: Style, seed: int) -> Arr
         return _elements(dtype, size, style, seed).astype(dtype.numpy).reshape(shape)
 
 
+@lru_cache(maxsize=20_000)
 def _elements(dtype: DType, size: int, style: Style, seed: int) -> Array:
     special = edges(dtype)
     if style == "counting":
@@ -58,6 +59,8 @@ def _ordinary(dtype: DType, size: int, random: np.random.Generator) -> Array:
 def edges(dtype: DType) -> Array:
     """The numbers of a dtype at which rewrites tend to go wrong."""
     numbers: list[float]
+    if dtype is DType.BFLOAT16:
+        return edges(DType.FLOAT32)
     if not dtype.is_native or dtype is DType.BOOL:
         numbers = [0, 1]
     elif dtype.is_float:

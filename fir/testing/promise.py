@@ -13,7 +13,7 @@ from fir.verify.runtime import Data
 
 def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
     """Why a rewrite need not keep what this graph computes from this feed, if there is a reason."""
-    (values,) = all_values(graph, [feed])
+    (values,) = all_values(graph, [feed], containers=True)
     for key, node in graph.operations():
         operands = [values.get(port) if port else None for port in node.inputs]
         result = values.get(OutPort(key))
@@ -21,9 +21,18 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
             continue
         if reason := _invalid(graph, node, operands) or _undefined(graph, node, operands, result):
             return f"{node.describe()}: {reason}"
+        if not exact and node.op == "LayerNormalization" and np.prod(result.shape[node.attrs["axis"] :]) == 2:
+            return f"{node.describe()}: two elements always become 1 and -1, so no nudge shows how far they may round"
         if (not exact or node.facts[0].dtype is DType.FLOAT16) and not _all_finite([result]):
             return f"{node.describe()}: its result is not finite"
     return None if exact or _all_finite(feed.values()) else "the feed is not finite"
+
+
+def is_random(graph: Graph, feed: Feed) -> bool:
+    """Whether a Dropout drops elements on this feed."""
+    settings = [node.inputs[1:] for _, node in graph.operations() if node.op == "Dropout" and node.operand(2)]
+    values = all_values(graph, [feed])[0] if settings else {}
+    return any(training and values.get(training) and (not ratio or values.get(ratio)) for ratio, training in settings)
 
 
 def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
@@ -35,7 +44,10 @@ def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
 
 def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:
     """ONNX Runtime runs some nodes that the specification forbids, above all on empty tensors."""
-    if any(type(each) is Graph for each in node.attrs.values()):
+    if node.op == "ConcatFromSequence":
+        along = [] if node.attrs["new_axis"] else node.attrs["axis"]
+        return "its parts do not fit" if len({(*np.delete(each.shape, along),) for each in operands[0]}) > 1 else ""
+    if any(type(each) is Graph for each in node.attrs.values()) or any(type(each) is list for each in operands):
         return ""
     facts = [None if each is None else Fact.of(Tensor.of(each)) for each in operands]
     return graph.header.semantics.infer(node.op, node.attrs, facts, len(node.facts), graph.header)[0].fault
@@ -49,8 +61,6 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
             return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
-    if node.op == "Dropout" and len(operands) > 2 and operands[2] and (operands[1] is None or operands[1]):
-        return "it drops elements at random"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
         limits, whole = np.iinfo(result.dtype), np.trunc(operands[0].astype(np.float64))
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():

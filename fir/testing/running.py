@@ -33,13 +33,13 @@ def _run_each(model: ModelProto, feeds: Sequence[Feed]) -> list[list[Data] | Run
     return results
 
 
-def all_values(graph: Graph, feeds: Sequence[Feed]) -> list[dict[OutPort, Data]]:
+def all_values(graph: Graph, feeds: Sequence[Feed], *, containers: bool = False) -> list[dict[OutPort, Data]]:
     """For each feed, what every tensor of the graph holds, bodies aside. It is empty if the feed does not run."""
     ports = [
         OutPort(key, index)
         for key, node in graph.ordered.items()
         for index, fact in enumerate(node.facts)
-        if fact.dtype and graph.is_connected(OutPort(key, index))
+        if (fact.dtype or (containers and fact.container)) and graph.is_connected(OutPort(key, index))
     ]
     draft = graph.draft()
     for port in ports:

@@ -3,20 +3,20 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
-from property_tests.examples.shaped import SIZES, graph_of, pick, size_of, target
+from property_tests.examples.shaped import graph_of, pick
 
 
 @st.composite
 def cancel_reshapes_around(draw):
-    """Attention with the heads folded into the batch, and what is nearly that."""
-    shape = [draw(SIZES), 2, pick(draw, 2, "t"), 2]
-    q, k = fir.parameter("q", "float32", shape), fir.parameter("k", "float32", shape)
-    n, t = size_of(q, 0), size_of(q, 2)
-    flat_q, flat_k = (op.Reshape(each, target(n * 2, t, 2)) for each in (q, k))
-    result = pick(draw, flat_q @ op.Transpose(flat_k, (0, 2, 1)), flat_q + flat_k, flat_q)
-    for _ in range(draw(st.integers(0, 2))):
-        bias = draw(arrays("float32", pick(draw, [], [1, 1, 1], [2], [2, 1], [2, 1, 1]), edges=False))
-        result = pick(draw, result + bias, op.Neg(result), op.Softmax(result, axis=pick(draw, -1, 2, 1, 0)))
-    last = size_of(result, 2)
-    unfolded = op.Reshape(result, target(*pick(draw, [n, 2, t, last], [2, n, t, last], [n, t, 2, last])))
+    """Attention with the heads folded into the batch, and near misses. All axes have one size."""
+    shape = pick(draw, [2, 2, 4, 4], [2, 2, 4, 4], [4, 2, 2, 4], [64])
+    q, k = (fir.parameter(name, "float32", shape) for name in "qk")
+    result, other = (op.Reshape(each, [4, 4, 4]) for each in (q, k))
+    for _ in range(draw(st.integers(1, 2))):
+        weight = draw(arrays("float32", pick(draw, [], [1, 1, 1], [4], [4, 1], [4, 1, 1], [4, 4]), edges=False))
+        turned = op.Transpose(other, pick(draw, (0, 2, 1), (0, 2, 1), (1, 0, 2), (2, 1, 0)))
+        product = result @ pick(draw, turned, other, weight if weight.shape == (4, 4) else other)
+        along = op(pick(draw, "Softmax", "Softmax", "Hardmax"))(result, axis=pick(draw, -1, 2, 1, 0))
+        result = pick(draw, product, result + pick(draw, weight, turned), along, -along)
+    unfolded = op.Reshape(result, pick(draw, shape, shape, shape, [8, 2, 4]))
     return graph_of(draw, [q, k], unfolded, opsets=st.sampled_from([13, 18]))

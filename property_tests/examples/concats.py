@@ -1,7 +1,9 @@
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.testing import Case
 from property_tests.examples.shaped import END, either_way, graph_of, pick
 
 
@@ -16,7 +18,7 @@ def flatten_concats(draw):
 
 
 @st.composite
-def rejoin_pieces(draw):
+def _pieces_in_a_row(draw):
     x = fir.parameter("x", "float32", [pick(draw, 6, 6, "n"), pick(draw, 2, "m")])
     a, b = sorted(draw(st.tuples(st.integers(1, 5), st.integers(1, 5))))
     slices = [op.Slice(x, [start], [end], [0]) for start, end in ((0, a), (a, b + pick(draw, 0, 0, 1)), (b, END))]
@@ -26,8 +28,41 @@ def rejoin_pieces(draw):
 
 
 @st.composite
+def _pieces_of_a_square(draw):
+    """Near misses that keep the shape: pieces that are reversed, or cut along the other axis."""
+    x = fir.parameter("x", "float32", [4, pick(draw, 4, "m")])
+    along, step = pick(draw, 0, 0, 1), pick(draw, 1, 1, -1, 2)
+    bounds = {1: [(0, 2), (2, 4)], -1: [(1, -9), (3, 1)], 2: [(0, 4), (2, 4)]}[step]
+    slices = [op.Slice(x, [start], [end], [along], [step]) for start, end in bounds]
+    parts = pick(draw, slices, op.Split(x, [2, 2], axis=along, outputs=2).outputs)
+    return graph_of(draw, [x], op.Concat(*parts, axis=pick(draw, 0, 1)))
+
+
+rejoin_pieces = _pieces_in_a_row() | _pieces_of_a_square()
+
+
+@st.composite
+def slice_of_concat(draw):
+    width = pick(draw, 3, "m")
+    parts = [fir.parameter(name, "float32", [pick(draw, 2, 2, 3, name + "_rows"), width]) for name in "xy"]
+    start, step = pick(draw, 0, 1, 2, 3, -1, -2), pick(draw, 1, 1, 1, -1, 2)
+    end = pick(draw, start + step, start + 2 * step, END)
+    return graph_of(draw, parts, op.Slice(op.Concat(*parts, axis=0), [start], [end], [pick(draw, 0, 0, -2, 1)], [step]))
+
+
+@st.composite
+def merge_splits(draw):
+    x = fir.parameter("x", "float32", [pick(draw, 4, "n", "n"), pick(draw, 2, "m", "m")])
+    outer = op.Split(x, pick(draw, [2, 2], None), axis=pick(draw, 0, -2), outputs=2).outputs
+    cut, kept = draw(st.permutations(outer))
+    inner = op.Split(cut, pick(draw, [1, 1], [2, 0]), axis=pick(draw, 0, 0, 1), outputs=2).outputs
+    graph = graph_of(draw, [x], kept, *inner, opsets=st.just(13))
+    return Case(graph, [{"x": np.arange(8, dtype=np.float32).reshape(4, 2)}])
+
+
+@st.composite
 def split_before_reshaping(draw):
-    x = fir.parameter("x", "float32", [pick(draw, 2, "n"), *pick(draw, [12], [6, 2], [2, 6], [3, 4])])
+    x = fir.parameter("x", "float32", [pick(draw, 2, "n"), *pick(draw, [12], [6, 2], [2, 6], [3, 4], [4, 3])])
     count, along = pick(draw, 2, 3), pick(draw, 1, 1, 1, 2)
     folded = op.Reshape(x, [0, count, 12 // count] if along == 1 else [0, 12 // count, count])
     parts = op.Split(folded, [1] * count, axis=either_way(draw, along, 3), outputs=count).outputs

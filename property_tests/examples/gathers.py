@@ -1,3 +1,5 @@
+from functools import partial
+
 from hypothesis import strategies as st
 
 import fir
@@ -8,8 +10,12 @@ from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pic
 @st.composite
 def squeezed_slice_to_gather(draw):
     x, start = tensor(draw), draw(st.integers(-2, 2))
-    along, end = draw(st.integers(0, x.rank - 1)), pick(draw, start + 1 or END, start + 1 or END, start + 2)
-    return graph_of(draw, [x], op.Squeeze(op.Slice(x, [start], [end], [along]), [pick(draw, along, along, 0)]))
+    along, end = draw(st.integers(0, x.rank - 1)), pick(draw, start + 1 or END, start + 1 or END, start + 2, -END)
+    start, step = pick(draw, start, start, -9, 9), -1 if end == -END else 1
+    piece = op.Slice(x, [start], [end], [along], [step])
+    return graph_of(
+        draw, [x], pick(draw, *(op.Squeeze(piece, [axis]) for axis in (along, along, 0)), op.Flatten(piece))
+    )
 
 
 def _with_axis(draw, size):
@@ -21,8 +27,11 @@ def _with_axis(draw, size):
 @st.composite
 def squeezed_split_to_gathers(draw):
     x, along = _with_axis(draw, count := pick(draw, 2, 3))
-    parts = op.Split(x, [1] * count, axis=along, outputs=count).outputs
-    return graph_of(draw, [x], *(op.Squeeze(part, [pick(draw, *[along] * 5, 0)]) for part in parts))
+    lengths = pick(draw, [1] * count, [1] * count, [count - 1, 1], [0, *[1] * count])
+    parts = op.Split(x, lengths, axis=along, outputs=len(lengths)).outputs
+    squeeze = pick(draw, op.Squeeze, op.Squeeze, partial(op.ReduceL1, keepdims=0))
+    used = (part for part, length in zip(parts, lengths, strict=True) if length == 1)
+    return graph_of(draw, [x], *(squeeze(part, [pick(draw, *[along] * 5, 0)]) for part in used))
 
 
 @st.composite
@@ -31,3 +40,10 @@ def group_gathers(draw):
     indices = draw(st.lists(st.sampled_from([0, 1, 2, -1, -3, [1, 2], [2, 1]]), min_size=2, max_size=3))
     picked = [op.Gather(x, index, axis=along) for index in indices]
     return graph_of(draw, [x], *(pick(draw, op.Reshape(each, [-1]), op.Unsqueeze(each, [0])) for each in picked))
+
+
+@st.composite
+def gather_of_concat(draw):
+    parts = [fir.parameter(name, "float32", [pick(draw, 2, 3, 3, name + "_rows"), 3]) for name in "xy"]
+    indices = draw(st.lists(st.integers(-3, 2), min_size=1, max_size=2))
+    return graph_of(draw, parts, op.Gather(op.Concat(*parts, axis=0), indices, axis=pick(draw, 0, 0, -2, 1)))

@@ -36,8 +36,9 @@ def reading_loops(draw, sequences=(False, True)):
     items, new_axis, along = parameter("items", empty.fact), draw(st.integers(0, 1)), draw(st.integers(-2, 1))
     appended = op.SequenceInsert(items, -row, draw(mostly(None, 0)))
     body = Body([*parameters, items], [*results, appended], [size])
-    loop = op.Loop(limit, True, *initial, empty, body=body, outputs=3)
+    loop = op.Loop(limit, True, *initial, draw(mostly(empty, op.SequenceConstruct(start))), body=body, outputs=3)
     joined = op.ConcatFromSequence(loop.outputs[2], axis=along, new_axis=new_axis)
+    joined = draw(mostly(joined, op.SequenceAt(loop.outputs[2], 0)))
     return build([x, start], {"y": loop.outputs[1], "rows": joined})
 
 

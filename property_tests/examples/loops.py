@@ -66,9 +66,11 @@ def while_loops(draw):
     step = draw(st.sampled_from([1, 1, 1, -1, -1, 2]))
     tests = [op.Less, op.LessOrEqual, lambda a, b: op.Greater(b, a), lambda a, b: op.Not(op.GreaterOrEqual(a, b))]
     compare, also = draw(st.sampled_from(tests)), draw(st.booleans())
+    meets = draw(st.integers(0, 7)) == 7  # the bound comes towards the counter
 
     def condition(count, value):
-        test = compare(count, bound) if step > 0 else compare(bound, count)
+        end = 4 * step - count if meets else bound
+        test = compare(count, end) if step > 0 else compare(end, count)
         return op.And(test, op.Less(op.ReduceSum(value, keepdims=0), 9.0)) if also else test
 
     k, v = parameter("k", dtype, ()), parameter("v", "float32", ["m"])
@@ -79,6 +81,7 @@ def while_loops(draw):
     graph = build([x, n, s], dict(zip(("count", "y", "counts"), loop.outputs, strict=True)))
     limits = np.iinfo(dtype)
     pairs = [(0, 3), (3, 0), (2, 2), (-2, 1), (limits.max, 0), (0, limits.max), (0, limits.min), (limits.min, 2)]
+    pairs += [(limits.max - 1, limits.max), (limits.min + 1, limits.min)]
     feeds = [{"s": np.array(first, dtype), "n": np.array(last, dtype)} for first, last in pairs]
     return Case(graph, [{**feed, "x": np.ones(size, np.float32)} for feed in feeds for size in (0, 2)])
 

@@ -3,9 +3,10 @@ from operator import mul
 
 from hypothesis import strategies as st
 
+import fir
 from fir import op
 from property_tests.examples.reshapes import sizes_in
-from property_tests.examples.shaped import graph_of, target, tensor
+from property_tests.examples.shaped import graph_of, pick, target, tensor
 
 
 @st.composite
@@ -17,3 +18,11 @@ def merge_reshapes_across_transpose(draw):
     swapped = op.Transpose(op.Reshape(x, target(reduce(mul, first), reduce(mul, second))), (1, 0))
     last = draw(st.sampled_from([[*second, *first], [*second, 1, *first], [*second, reduce(mul, first)], sizes]))
     return graph_of(draw, [x], op.Reshape(swapped, target(*last)))
+
+
+@st.composite
+def broadcast_instead_of_unsqueezing(draw):
+    """Near misses: a vector that MatMul would not take as a row, and a result that owes its rank to the Unsqueeze."""
+    x, y = (fir.parameter(name, "float32", [2] * draw(st.integers(1, 3))) for name in "xy")
+    operands = op.Unsqueeze(x, pick(draw, [0], [0], [0, 1], [1])), y
+    return graph_of(draw, [x, y], pick(draw, op.MatMul, op.Sub)(*operands))

@@ -2,9 +2,12 @@ from functools import reduce
 from itertools import pairwise
 from operator import mul
 
+import numpy as np
 from hypothesis import strategies as st
 
+import fir
 from fir import op
+from fir.testing import Case, arrays
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
 
 
@@ -28,7 +31,48 @@ def make_reshape_constant(draw):
 
 
 @st.composite
-def merge_reshapes(draw):
+def _two_regroupings(draw):
     x = tensor(draw, least=2, most=4)
     inner = pick(draw, regrouped(draw, x, sizes_in(x))[0], op.Flatten(x), op.Unsqueeze(x, [1]))
     return graph_of(draw, [x], regrouped(draw, inner, sizes_in(x))[0])
+
+
+@st.composite
+def _copying_a_size(draw):
+    """The second target has a 0, which would copy another size from x."""
+    x = fir.parameter("x", "float32", pick(draw, ["a", "b", "c"], [2, "b", "c"], None))
+    inner = pick(draw, op.Flatten(x, axis=2), op.Unsqueeze(x, [0]), op.Unsqueeze(x, [1]))
+    sizes = pick(draw, [0, 0, -1], [0, -1], [0, 1, -1], [0, 0, 1, -1])
+    return graph_of(draw, [x], op.Reshape(inner, sizes))
+
+
+merge_reshapes = _two_regroupings() | _two_regroupings() | _copying_a_size()
+
+
+def _axes(draw):
+    return np.array(draw(st.lists(st.sampled_from([0, 1, 2, -1]), max_size=2)), np.int64)
+
+
+@st.composite
+def _squeezed(draw, first):
+    """With an empty list of axes, ONNX Runtime drops every axis of size 1."""
+    x, axes = fir.parameter("x", "float32", None), _axes(draw)
+    result = op.Squeeze(first(x, axes), pick(draw, axes, _axes(draw)))
+    feeds = [{"x": np.ones(shape, np.float32)} for shape in ((1, 1, 1, 1, 2), (1, 2, 1, 1), (2, 1, 3, 1))]
+    return Case(graph_of(draw, [x], result, opsets=st.sampled_from([13, 18])), feeds)
+
+
+merge_squeezes, cancel_unsqueeze = _squeezed(op.Squeeze), _squeezed(op.Unsqueeze)
+
+
+@st.composite
+def batch_matrix_product(draw):
+    """The matrices are square, so that a transposed one fits too."""
+    leading, rows = pick(draw, ([2, 2], 4), ([2, 2], 4), (["n", 2], 6), ([2, "n"], 6))
+    x = fir.parameter("x", "float32", [*leading, 4])
+    w, c = (draw(arrays("float32", shape, edges=False)) for shape in ((4, 4), pick(draw, [4], [1, 4], [rows, 1])))
+    c = pick(draw, c, c, None)
+    attrs = pick(draw, {}, {}, {"transA": 1}, {"transB": 1}, {"alpha": 0.5}, {"beta": 0.5})
+    product = op.Gemm(op.Reshape(x, [-1, 4]), w, c, attrs)
+    last = pick(draw, [-1, 2, 4], [2, -1, 4], target(size_of(x, 0), 2, 4), [-1, 4, 2], [1, 1, -1])
+    return graph_of(draw, [x], op.Reshape(product, last))

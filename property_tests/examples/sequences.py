@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.testing import Case
 from property_tests.examples.shaped import graph_of, pick, tensor
 
 _WITH_OPTIONALS = st.sampled_from([15, 16, 18, 21])
@@ -21,6 +22,8 @@ def _position(draw, count):
 def construct_sequence(draw):
     x, items = _items(draw)
     sequence = pick(draw, op.SequenceEmpty(dtype=1), op.SequenceConstruct(x * x))
+    if draw(st.integers(0, 4)) == 4:  # its items are not its operands
+        sequence = op.SequenceErase(op.SequenceInsert(op.SplitToSequence(x), x))
     for count, item in enumerate(items):
         sequence = op.SequenceInsert(sequence, item, _position(draw, count) if count and draw(st.booleans()) else None)
     if draw(st.booleans()):
@@ -78,4 +81,7 @@ def presence_of_optional(draw):
 @st.composite
 def tensor_is_no_optional(draw):
     x = tensor(draw)
+    if draw(st.integers(0, 5)) == 5:
+        absent = fir.parameter("absent", op.Optional(x).fact)
+        return Case(fir.build([absent], op.OptionalHasElement(absent), opset=18), [{"absent": None}])
     return graph_of(draw, [x], pick(draw, op.OptionalHasElement, op.OptionalGetElement)(-x), opsets=st.just(18))

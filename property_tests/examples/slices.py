@@ -26,10 +26,22 @@ canonicalize_slices = erase_useless_slices
 
 
 @st.composite
-def merge_slices(draw):
+def _any_two_slices(draw):
     x = tensor(draw, most=2)
     first, second = (draw(st.integers(0, x.rank - 1)) for _ in range(2))
     return graph_of(draw, [x], _sliced(draw, _sliced(draw, x, first, x), second, x))
+
+
+@st.composite
+def _two_slices_of_an_open_axis(draw):
+    x = result = fir.parameter("x", "float32", ["n"])
+    for steps in ([1], [1, 1, 2, -1]):
+        start, end = pick(draw, 0, 1, 2, 2, -2), pick(draw, END, -1, -1, 0, 3, -END)
+        result = op.Slice(result, [start], [end], [0], [pick(draw, *steps)])
+    return graph_of(draw, [x], result)
+
+
+merge_slices = _any_two_slices() | _two_slices_of_an_open_axis()
 
 
 @st.composite

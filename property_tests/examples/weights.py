@@ -65,7 +65,17 @@ def fold_scale_past_shift(draw):
     x = _input(kind)
     scaled = x * _numbers(draw, draw(st.sampled_from([[], [4, 1], [4]])))
     stepped = _step(draw, scaled, kind) if draw(st.booleans()) else scaled + _numbers(draw, [4, 1])
+    if draw(st.integers(0, 9)) == 9:  # the quotient of the two is beyond float32
+        stepped = x * 1e-30 + 1e10
     return fir.build([x], _layer(draw, kind, stepped if stepped.rank == x.rank else x))
+
+
+@st.composite
+def scale_into_gemm(draw):
+    """Near misses: two factors whose product is beyond float32, though no result is."""
+    x, alpha = _input("Gemm"), draw(st.sampled_from([1.0, 0.5, 1e30]))
+    product = op.Gemm(x, _numbers(draw, [4, 4]) / np.float32(alpha), alpha=alpha)
+    return fir.build([x], product * draw(st.sampled_from([2.0, -0.3, 1e10])))
 
 
 @st.composite

@@ -1,0 +1,17 @@
+import numpy as np
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from property_tests.examples.shaped import graph_of, pick
+
+
+@st.composite
+def merge_clamps(draw):
+    """Bounds of both zeros, on rows long enough for the runtime's vector code."""
+    x = result = fir.parameter("x", "float32", pick(draw, [40], [40], None))
+    for _ in range(2):
+        low, high = (np.float32(pick(draw, 0.0, -0.0, sign, 6 * sign)) for sign in (-1, 1))
+        bound = np.reshape(pick(draw, low, high), pick(draw, (), (), (1,) * 5))
+        result = pick(draw, op.Relu(result), op.Clip(result, low, high), op.Max(result, bound), op.Min(bound, result))
+    return graph_of(draw, [x], result)

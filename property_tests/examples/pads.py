@@ -1,0 +1,35 @@
+from functools import partial
+
+import numpy as np
+from hypothesis import strategies as st
+
+import fir
+from fir import op
+from fir.testing import arrays
+from property_tests.examples.shaped import graph_of, pick
+
+
+@st.composite
+def _pooled(draw, pool, *fills):
+    """An image that may be empty, padded by enough for a window to fit all the same."""
+    x = fir.parameter("x", "float32", [1, 1, pick(draw, 3, 4, 5, "h"), 2])
+    before, after = pick(draw, 0, 1, 1), pick(draw, 0, 1, 1)
+    padded = op.Pad(pick(draw, x, op.Relu(x)), [0, 0, before, 0, 0, 0, after, 0], np.float32(pick(draw, *fills)))
+    window = {"kernel_shape": (2, 1), "strides": (pick(draw, 1, 2, 3), 1), "ceil_mode": pick(draw, 0, 0, 1)}
+    return graph_of(draw, [x], pool(padded, window, dilations=pick(draw, None, None, (2, 1))), opsets=st.just(19))
+
+
+pad_into_max_pool = _pooled(op.MaxPool, 0, -np.inf)
+pad_into_average_pool = _pooled(partial(op.AveragePool, count_include_pad=1), 0)
+
+
+@st.composite
+def pad_into_conv(draw):
+    """The third operand is the bias of a Conv, and of a ConvInteger the number that it pads with."""
+    dtype, conv, shape = pick(draw, ("uint8", op.ConvInteger, ()), ("float32", op.Conv, (1,)))
+    x = fir.parameter("x", dtype, [1, 1, pick(draw, 3, "h"), 2])
+    zero, three = (fir.constant(np.full(shape, number, dtype)) for number in (0, 3))
+    padded = op.Pad(x, [0, 0, pick(draw, 1, 2), 0, 0, 0, 0, pick(draw, 0, 1)], pick(draw, None, zero, three))
+    return graph_of(
+        draw, [x], conv(padded, draw(arrays(dtype, (1, 1, 2, 2), edges=False)), pick(draw, None, zero, three))
+    )
