@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, OutPort, RuleError, Tensor
+from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, Node, OutPort, RuleError, Tensor
 from fir.ir.node import new_port
 from fir.ops import Placed, as_value, place
 from fir.rewriting.match import Match
@@ -31,6 +31,7 @@ class Workbench:
         # No node ranks below one that it depends on, so few questions about dependence need a search.
         self.rank = {key: position for position, key in enumerate(order)}
         self._merged: dict[Rule, dict[Hashable, int]] = defaultdict(dict)
+        self._keyed: dict[Rule, dict[int, Node]] = defaultdict(dict)  # a node keeps its key until it changes
         self._declined: set[tuple[Rule, OutPort, int]] = set()
 
     def forget(self) -> None:
@@ -42,7 +43,9 @@ class Workbench:
         node, first = self.draft.nodes[m.key], m.port
         for rule in rules:
             if type(rule) is Merge:
-                identity = None if node.facts[0].fault else rule.function(node, self.draft)
+                if node.facts[0].fault or self._keyed[rule].get(m.key) is node:
+                    continue
+                self._keyed[rule][m.key], identity = node, rule.function(node, self.draft)
                 found = None if identity is None else self._twin(rule, m.key, identity)
             else:
                 root, search, _ = rule._compiled
