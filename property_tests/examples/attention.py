@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import dims, op
-from property_tests.examples.drawing import moved, pick, rarely, scaled, sizes
+from property_tests.examples.drawing import pick, rarely, scaled, sizes
 
 LOWEST = float(np.finfo("float32").min)
 
@@ -59,6 +59,9 @@ def fuse_attention(draw):
     scores = op.Tanh(scores / 3) * 3 if rarely(draw) else scores
     for _ in range(pick(draw, 0, 1, 1, 2)):
         scores = _masked(draw, scores, q, inputs)
+    scores = op.Tanh(scores) if rarely(draw) else scores
     shares = op.Softmax(scores, axis=2 if rarely(draw) else -1)
-    shares = op.Where(op.IsNaN(shares), 0, shares) if rarely(draw) else shares
-    return moved(inputs, pick(draw, shares @ v, op.Einsum(shares, v, equation="bhij,bhjd->bihd")), 21, to=23)
+    if draw(st.integers(0, 3)) == 3:
+        test = pick(draw, op.IsNaN(shares), op.IsNaN(shares), op.IsInf(shares), op.Less(shares, 0.3))
+        shares = op.Where(test, pick(draw, 0, 0, 1), shares)
+    return fir.build(inputs, pick(draw, shares @ v, op.Einsum(shares, v, equation="bhij,bhjd->bihd")), opset=23)

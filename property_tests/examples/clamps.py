@@ -12,6 +12,7 @@ def merge_clamps(draw):
     x = result = fir.parameter("x", "float32", pick(draw, [40], [40], None))
     for _ in range(2):
         low, high = (np.float32(pick(draw, 0.0, -0.0, sign, 6 * sign)) for sign in (-1, 1))
+        low, high = pick(draw, *[(low, high)] * 4, (high, low))
         bound = np.reshape(pick(draw, low, high), pick(draw, (), (), (1,) * 5))
         result = pick(draw, op.Relu(result), op.Clip(result, low, high), op.Max(result, bound), op.Min(bound, result))
     return graph_of(draw, [x], result)

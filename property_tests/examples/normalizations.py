@@ -76,8 +76,9 @@ def casts_into_normalization(draw):
 @st.composite
 def fuse_group_normalization(draw):
     groups, width, length = sizes(draw, 3, least=2)
-    x = fir.parameter("x", "float32", [pick(draw, 1, 2), groups * width, length])
+    channels, length = pick(draw, *[(groups * width, length)] * 2, (groups * width,) * 2, (groups + 1, 2 * groups))
+    x = fir.parameter("x", "float32", [pick(draw, 1, 2), channels, length])
     scale = np.full(groups, 2 if rarely(draw) else 1, "float32")
     normal = op.InstanceNormalization(op.Reshape(x, [0, groups, -1]), scale, scale * 0)
-    gain, shift = (weights(draw, groups * width, 1) for _ in range(2))
+    gain, shift = (weights(draw, *pick(draw, *[[channels, 1]] * 3, [length])) for _ in range(2))
     return on_one_feed(fir.build([x], op.Reshape(normal, op.Shape(x)) * gain + shift, opset=21))
