@@ -107,10 +107,9 @@ def _computes_alike(old: Value, new: Value) -> bool:
         before = [(each and each.shape) or () for each in old.operands]
         matrices = all(len(now) >= 2 and now[-2:] == was[-2:] for now, was in zip(shapes, before, strict=True))
         return matrices and (shapes[1] == before[1] or any(dims.less(1, size) for size in shapes[1][:-2]))
-    if old.op == "Div" and not old.dtype.is_float and (divisor := new.operands[1]) != old.operands[1]:
-        # It fails on a divisor of 0 even if there is nothing to divide, which an empty Expand would have hidden.
-        never_zero = divisor and divisor.tensor is not None and divisor.tensor.array.all()
-        return bool(never_zero) or (old.shape is not None and all(dims.less(0, size) for size in old.shape))
+    if old.op == "Div" and not old.dtype.is_float:  # whether 0 or -1 makes it fail depends on what is broadcast
+        divisor = new.operands[1]
+        return divisor is not None and divisor.tensor is not None and bool((divisor.tensor.array > 0).all())
     if old.op != "Where" or not old.dtype.is_float:
         return True
     # It keeps or drops the sign of a -0.0 depending on whether the last operand and the condition are broadcast.
