@@ -127,3 +127,8 @@ def test_a_large_folded_weight_is_computed_on_saving(shape, tmp_path):
     assert not graph.op_counts
     fir.save(graph, tmp_path / "out.onnx")
     np.testing.assert_array_equal(run(str(tmp_path / "out.onnx"), {})[0], weights.T)
+
+
+def test_an_integer_einsum_that_overflows_is_left_to_the_runtime():
+    graph = fir.build([], op.Einsum(np.int32([[2, 2147483646]]), equation="ij->i"))
+    assert_same_outputs(graph, rewrites.optimize(graph), {})

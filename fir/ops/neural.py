@@ -161,7 +161,13 @@ NORMALIZING = [
 ]
 
 
-@operator("Einsum", evaluate=by_reference("Einsum"))
+def _einsum(*operands: Array, equation: str) -> Any:
+    """Where sums leave their dtype's range, ONNX Runtime may saturate integers, and its order decides for floats."""
+    safe = all(each.dtype.kind == "f" for each in operands) and is_moderate(*operands)
+    return by_reference("Einsum")(*operands, equation=equation) if safe else None
+
+
+@operator("Einsum", evaluate=_einsum)
 def einsum(*operands: Fact, equation: str) -> Fact | None:
     terms, arrow, result = equation.replace(" ", "").partition("->")
     if not arrow or "." in equation:
