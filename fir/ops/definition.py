@@ -55,6 +55,10 @@ def always(*_: object, **__: object) -> bool:
     return True
 
 
+def has_negative_zero(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool(((array == 0) & np.signbit(array)).any())
+
+
 def is_moderate(*arrays: Array) -> bool:
     """Whether sums of products of these numbers neither overflow nor vanish in float32, in whatever order."""
     return all(((np.abs(each) < 1e15) & ((np.abs(each) > 1e-18) | (each == 0))).all() for each in arrays)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims
-from fir.ops.definition import Operator, broadcast_shapes, operator
+from fir.ops.definition import Operator, broadcast_shapes, has_negative_zero, operator
 from fir.ops.fallback import by_reference
 from fir.ops.protos import dtype_from_number
 
@@ -56,14 +56,10 @@ def _pow(x: Array, y: Array) -> Any:
     return exact if whole else None
 
 
-def _has_negative_zero(array: Array) -> bool:
-    return array.dtype.kind == "f" and bool(((array == 0) & np.signbit(array)).any())
-
-
 def _extreme(choose: Callable[[Array, Array], Array]) -> Callable[..., Any]:
     def evaluate(*operands: Array) -> Any:
         # Which of 0.0 and -0.0 wins is up to the runtime.
-        return None if any(map(_has_negative_zero, operands)) else reduce(choose, operands)
+        return None if any(map(has_negative_zero, operands)) else reduce(choose, operands)
 
     return evaluate
 
@@ -153,7 +149,7 @@ VARIADIC = [
 
 def _where(condition: Array, a: Array, b: Array) -> Array | None:
     result = np.where(condition, a, b)
-    return None if _has_negative_zero(result) else result  # ONNX Runtime does not always keep its sign
+    return None if has_negative_zero(result) else result  # ONNX Runtime does not always keep its sign
 
 
 @operator("Where", evaluate=_where, elementwise=True, symbolic=lambda c, a, b: {0: b, 1: a}.get(c))

@@ -8,7 +8,7 @@ import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
 from fir.ir.facts import Partial
-from fir.ops.definition import Operator, elements, front, fronts, is_moderate, operator, replaced
+from fir.ops.definition import Operator, elements, front, fronts, has_negative_zero, is_moderate, operator, replaced
 from fir.ops.elementwise import like_input
 from fir.ops.fallback import by_reference
 
@@ -50,10 +50,10 @@ def _evaluate(function: Any, x: Array, axes: Array | None = None, *, keepdims: i
     # Runtimes differ on NaN, on overflow and on the sign of a zero.
     if x.dtype.kind == "f":
         if function in (np.max, np.min):
-            return result if np.isfinite(wide).all() and not (np.signbit(wide) & (wide == 0)).any() else None
+            return result if np.isfinite(wide).all() and not has_negative_zero(wide) else None
         # A tiny term among large ones is only rounding, so just the largest and the result must be moderate.
         extremes = wide if function is np.prod else np.abs(wide).max(chosen or None)
-        return result if is_moderate(extremes, result) and not (np.signbit(wide) & (wide == 0)).any() else None
+        return result if is_moderate(extremes, result) and not has_negative_zero(wide) else None
     limit = 2 if x.dtype.kind == "b" else min(2**53, np.iinfo(x.dtype).max)
     return (
         result if function not in (np.mean, _length) and max(np.abs(wide).sum(), np.abs(result).max()) < limit else None
