@@ -3,7 +3,7 @@
 from fir.ir import DType, Tensor
 from fir.ops import Operand, Value, op
 from fir.rewriting import Match, P, either, many, once, others, rule, value
-from rewrites.operands import fits_into, is_all, is_inference_dropout, uniform
+from rewrites.common.operands import fits_into, is_all, is_inference_dropout, uniform
 
 x, y, inner, k = value("x"), value("y"), value("inner"), uniform("k")
 rest, attrs = many("rest"), others("attrs")

@@ -3,10 +3,10 @@
 from fir.ir import Array, Attrs, Tensor
 from fir.ops import Operand, Placed, Value, op, operators_of
 from fir.rewriting import Match, P, attribute, many, once, others, rule, value, weight
-from rewrites.affine import Affine, affine_of, step_pattern
-from rewrites.layers import layer_of
-from rewrites.layouts import inverse, perm_of
-from rewrites.operands import may_fuse
+from rewrites.common.affine import Affine, affine_of, step_pattern
+from rewrites.common.layers import layer_of
+from rewrites.common.layouts import inverse, perm_of
+from rewrites.common.operands import may_fuse
 
 x, operands, attrs = value("x"), many("operands"), others("attrs")
 _STEP = step_pattern(x, "k", single_use=True)

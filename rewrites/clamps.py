@@ -7,7 +7,7 @@ from fir.ir import Tensor
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Pattern, either, once, optional, rule, scalar, value
 from fir.rewriting.patterns import Op
-from rewrites.operands import fits_into
+from rewrites.common.operands import fits_into
 
 x, inner = value("x"), value("inner")
 _ABSENT = sys.float_info.max  # a Clip without a bound still stops at the largest finite number

@@ -7,7 +7,7 @@ from fir.ir import STRUCTURAL, Graph, Node, View, everywhere
 from fir.ir.bodies import trim_captures
 from fir.ops import Value, op, operators_of
 from fir.rewriting import Match, P, graph_pass, many, merge, others, rule, value
-from rewrites.synonyms import RESPELLED
+from rewrites.common.synonyms import RESPELLED
 
 x, operands, attrs = value("x"), many("operands"), others("attrs")
 

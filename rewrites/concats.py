@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fir.ir import Dim, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, once, rule, value
-from rewrites.cuts import Cut, only_cut, sliced
+from rewrites.common.cuts import Cut, only_cut, sliced
 from rewrites.reshapes import RESHAPING_OPS, reshaped_like
 
 x, inner, parts, axis = value("x"), value("inner"), many("parts"), attribute("axis")

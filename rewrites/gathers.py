@@ -7,8 +7,8 @@ from itertools import pairwise
 from fir.ir import DType, OutPort, dims
 from fir.ops import Placed, Value, op
 from fir.rewriting import Match, P, attribute, ints, once, rule, siblings, value
+from rewrites.common.cuts import END, Cut, cut_of, only_cut, progression, sliced
 from rewrites.concats import axis_of, edges_of, few_parts
-from rewrites.cuts import END, Cut, cut_of, only_cut, progression, sliced
 from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
 from rewrites.slices import split_into
 

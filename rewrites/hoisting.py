@@ -2,7 +2,7 @@
 
 from fir.ops import Value, op
 from fir.rewriting import Match, P, ints, once, rule, value, weight
-from rewrites.layouts import inverse
+from rewrites.common.layouts import inverse
 
 layer, k, p = value("layer"), weight("k"), ints("p")
 _TRANSPOSED = once(P.Transpose(once(P("Conv", "ConvTranspose")(...)).named(layer), p))

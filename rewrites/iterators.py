@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from fir.ir import DType, Graph, OutPort, Shape, dims, printable
 from fir.ops import Placed, Value, as_value, op, parameter
 from fir.rewriting import Match, P, graph_pass, rule, value
+from rewrites.common.layouts import Perm, perm_of
 from rewrites.control.counters import Read, reads_of
 from rewrites.control.order import Reversal, from_front, reversal_of, to_front, unreversed
 from rewrites.control.repeats import LOOP, SCAN, Changes, Repeat, Rows, State
-from rewrites.layouts import Perm, perm_of
 
 log = logging.getLogger(__name__)
 x = value("x")

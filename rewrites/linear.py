@@ -5,7 +5,7 @@ import numpy as np
 from fir.ir import Tensor
 from fir.ops import Value, op
 from fir.rewriting import Match, P, many, rule, value
-from rewrites.affine import Affine, affine_of, per_channel, step_pattern
+from rewrites.common.affine import Affine, affine_of, per_channel, step_pattern
 
 _TWO_STEPS = step_pattern(step_pattern(value("x"), "a", single_use=True), "b")
 _LOOKBACK = 3  # any three steps make at most two nodes, so a longer chain collapses piece by piece

@@ -5,7 +5,7 @@ import numpy as np
 from fir.ir import DType
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, once, rule, scalar, value
-from rewrites.operands import fits_into, ignores_sign_of_zero, is_all, uniform
+from rewrites.common.operands import fits_into, ignores_sign_of_zero, is_all, uniform
 
 a, b, c, d, inner, k = value("a"), value("b"), value("c"), value("d"), value("inner"), uniform("k")
 number = scalar("number")

@@ -8,9 +8,9 @@ import numpy as np
 from fir.ir import Dim, DType, dims
 from fir.ops import Operand, Placed, Value, as_value, op
 from fir.rewriting import Match, rule
+from rewrites.common.cuts import only_cut
 from rewrites.control.counters import Counter, comparison_of, conjuncts, counter_of, is_invariant
 from rewrites.control.repeats import LOOP, LOOP_OR_SCAN, Repeat, State, is_true, number_in
-from rewrites.cuts import only_cut
 
 _STATELESS_LOOPS_SINCE = 11
 

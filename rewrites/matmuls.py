@@ -5,9 +5,9 @@ import numpy as np
 from fir.ir import DType, Tensor
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, once, optional, others, rule, value, weight
-from rewrites.affine import fits_as_factor
-from rewrites.layouts import perm_of
-from rewrites.operands import fits_into, is_dequantized, may_fuse
+from rewrites.common.affine import fits_as_factor
+from rewrites.common.layouts import perm_of
+from rewrites.common.operands import fits_into, is_dequantized, may_fuse
 
 a, b, c, product = value("a"), value("b"), value("c"), value("product")
 attrs = others("attrs")

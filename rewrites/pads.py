@@ -5,8 +5,8 @@ import math
 from fir.ir import DType, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, ints, many, once, others, rule, value
-from rewrites.layouts import compose, perm_of
-from rewrites.operands import from_front, is_all, is_dequantized
+from rewrites.common.layouts import compose, perm_of
+from rewrites.common.operands import from_front, is_all, is_dequantized
 
 x, w, padded, moved = value("x"), value("w"), value("padded"), value("moved")
 pads, rest, attrs = ints("pads"), many("rest"), others("attrs")

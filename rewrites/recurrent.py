@@ -8,12 +8,12 @@ import numpy as np
 from fir.ir import Array, Dim, DType, dims
 from fir.ops import Operand, Value, op
 from fir.rewriting import Match, P, attribute, many, others, rule, siblings, value
+from rewrites.common.cuts import only_cut
+from rewrites.common.operands import is_all
 from rewrites.control.cells import Cell, find_cell, masked
 from rewrites.control.counters import reads_of
 from rewrites.control.order import Reversal, from_front, to_front, unreversed
 from rewrites.control.repeats import LOOP_OR_SCAN, Repeat, Rows, number_in
-from rewrites.cuts import only_cut
-from rewrites.operands import is_all
 
 x, rest, attrs, axis = value("x"), many("rest"), others("attrs"), attribute("axis")
 first, second = value("first"), value("second")

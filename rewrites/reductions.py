@@ -3,7 +3,7 @@
 from fir.ir import DType, Tensor
 from fir.ops import RANK, REDUCE_OPS, Value, op
 from fir.rewriting import Match, P, attribute, ints, once, optional, others, rule, value
-from rewrites.operands import from_front
+from rewrites.common.operands import from_front
 from rewrites.reshapes import RESHAPING
 
 x, given, inner = value("x"), value("axes"), value("inner")

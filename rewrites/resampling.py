@@ -2,7 +2,7 @@
 
 from fir.ops import Value
 from fir.rewriting import Match, P, many, others, rule, value
-from rewrites.operands import is_all
+from rewrites.common.operands import is_all
 
 x, rest, attrs = value("x"), many("rest"), others("attrs")
 _SHIFTING = ("tf_crop_and_resize", "tf_half_pixel_for_nn")

@@ -5,8 +5,8 @@ import numpy as np
 from fir.ir import Dim, Shape, dims
 from fir.ops import Value
 from fir.rewriting import Match, P, rule, value
+from rewrites.common.cuts import END, Cut, progression, sliced
 from rewrites.concats import axis_of, joined
-from rewrites.cuts import END, Cut, progression, sliced
 from rewrites.expands import repeated
 from rewrites.reshapes import RESHAPING_OPS
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fir.ir import INPUT
 from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, rule, value
-from rewrites.size_plans import Planner, graph_inputs, holds_sizes, needed_only_by, picked, sizes_of, users
+from rewrites.common.size_plans import Planner, graph_inputs, holds_sizes, needed_only_by, picked, sizes_of, users
 
 x = value("x").such_that(lambda data: data.op != INPUT)
 result = value("result").such_that(holds_sizes)

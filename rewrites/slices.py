@@ -7,7 +7,7 @@ from itertools import pairwise
 from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, rule, siblings, value
-from rewrites.cuts import END, Cut, cut_of, cuts_of, only_cut, sliced
+from rewrites.common.cuts import END, Cut, cut_of, cuts_of, only_cut, sliced
 
 x, inner = value("x"), value("inner")
 _SHORT_AXIS, _MOST_COPIED = 64, 4

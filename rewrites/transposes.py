@@ -2,8 +2,8 @@
 
 from fir.ops import Operand, Placed, Value, op
 from fir.rewriting import Match, P, attribute, rule, value
-from rewrites import regions
-from rewrites.layouts import compose, inverse, is_identity, may_restate, perm_of
+from rewrites.common import regions
+from rewrites.common.layouts import compose, inverse, is_identity, may_restate, perm_of
 from rewrites.reshapes import RESHAPING, reshaped
 
 x, inner = value("x"), value("inner")

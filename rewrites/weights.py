@@ -6,10 +6,10 @@ from fir.ir import DType, Graph
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, many, once, optional, others, rewrite, rule, scalar, value, weight
 from rewrites import linear
-from rewrites.affine import Affine, affine_of, fits_as_factor, step_pattern
-from rewrites.layers import NORMALIZATIONS, PRODUCTS, Layer, layer_of, scaled_matrices
-from rewrites.movers import MOVERS, carried, replayed, run_ending_in
-from rewrites.operands import is_dequantized
+from rewrites.common.affine import Affine, affine_of, fits_as_factor, step_pattern
+from rewrites.common.layers import NORMALIZATIONS, PRODUCTS, Layer, layer_of, scaled_matrices
+from rewrites.common.movers import MOVERS, carried, replayed, run_ending_in
+from rewrites.common.operands import is_dequantized
 
 x, w, a, b, c, product = value("x"), value("w"), value("a"), value("b"), value("c"), value("product")
 rest, attrs, k = many("rest"), others("attrs"), scalar("k")

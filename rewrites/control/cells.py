@@ -7,9 +7,9 @@ import numpy as np
 
 from fir.ir import Array, DType
 from fir.ops import Value
+from rewrites.common.cuts import only_cut
 from rewrites.control.counters import Counter, comparison_of, counter_of
 from rewrites.control.repeats import Repeat, State
-from rewrites.cuts import only_cut
 
 _ACTIVATIONS = ("Sigmoid", "Tanh", "Relu")
 _DEEPEST = 12

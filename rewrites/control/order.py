@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from fir.ops import Value, op
-from rewrites.cuts import BEFORE_START, only_cut
-from rewrites.layouts import Perm, inverse, perm_of
+from rewrites.common.cuts import BEFORE_START, only_cut
+from rewrites.common.layouts import Perm, inverse, perm_of
 
 
 def to_front(data: Value, axis: int) -> Value:

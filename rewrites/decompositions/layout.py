@@ -7,7 +7,7 @@ import numpy as np
 from fir.ir import DType, Tensor
 from fir.ops import Value, as_value, op
 from fir.rewriting import Match, P, attribute, optional, rule, value
-from rewrites.spelled import indices_along, size_of, split_sizes
+from rewrites.common.spelled import indices_along, size_of, split_sizes
 
 x, sizes, axes, shape, diagonal = map(value, ("x", "sizes", "axes", "shape", "diagonal"))
 axis, upper, fill, block, mode = map(attribute, ("axis", "upper", "fill", "block", "mode"))

@@ -10,7 +10,7 @@ import numpy as np
 from fir.ir import DType, Tensor
 from fir.ops import Value, as_value, op
 from fir.rewriting import Match, P, optional, others, rule, value
-from rewrites.spelled import cast
+from rewrites.common.spelled import cast
 
 x, attrs = value("x"), others("attrs")
 

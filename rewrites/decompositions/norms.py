@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, optional, rule, value
-from rewrites.spelled import along_channels, cast, reshaped_like, size_of, widened
+from rewrites.common.spelled import along_channels, cast, reshaped_like, size_of, widened
 
 x, scale, bias, mean, variance = map(value, ("x", "scale", "bias", "mean", "variance"))
 axis, epsilon, groups, order = map(attribute, ("axis", "epsilon", "groups", "order"))

@@ -6,7 +6,7 @@ from functools import reduce
 from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, optional, rule, value
-from rewrites.spelled import size_of
+from rewrites.common.spelled import size_of
 
 a, b, c, operands = value("a"), value("b"), value("c"), many("operands")
 alpha, beta, flip_a, flip_b, equation = map(attribute, ("alpha", "beta", "flip_a", "flip_b", "equation"))

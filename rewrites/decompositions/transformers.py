@@ -7,7 +7,7 @@ import numpy as np
 from fir.ir import DType, dims
 from fir.ops import Value, constant, op
 from fir.rewriting import Match, P, attribute, optional, others, rule, value
-from rewrites.spelled import cast, indices_along, join_heads, size_of, split_heads, widened
+from rewrites.common.spelled import cast, indices_along, join_heads, size_of, split_heads, widened
 
 q, k, v, mask, past_k, past_v = map(value, ("q", "k", "v", "mask", "past_k", "past_v"))
 x, cos, sin, positions = map(value, ("x", "cos", "sin", "positions"))

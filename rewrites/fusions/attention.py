@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fir.ir import Dim, DType, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Pass, either, others, rule, value
+from rewrites.common.operands import is_dequantized, may_fuse
 from rewrites.fusions.masks import Masking, as_attention_mask
 from rewrites.fusions.products import as_product, transposed
 from rewrites.fusions.reading import (
@@ -19,7 +20,6 @@ from rewrites.fusions.reading import (
     scaling,
     since,
 )
-from rewrites.operands import is_dequantized, may_fuse
 
 v, attrs = value("v"), others("attrs")
 _weights = P("Softmax", "Where", "Cast", "Reshape")(...)

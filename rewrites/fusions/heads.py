@@ -3,9 +3,9 @@
 from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, optional, others, rule, value
+from rewrites.common.operands import may_fuse
+from rewrites.common.spelled import SWAP_HEADS, join_heads, split_heads
 from rewrites.fusions.reading import RESHAPING, operands, since
-from rewrites.operands import may_fuse
-from rewrites.spelled import SWAP_HEADS, join_heads, split_heads
 
 q, k, v, mask, past_k, past_v, new_k, new_v = map(value, ("q", "k", "v", "mask", "past_k", "past_v", "new_k", "new_v"))
 rest, attrs = many("rest"), others("attrs")

@@ -17,8 +17,8 @@ from fir.rewriting import (
     scalar,
     value,
 )
+from rewrites.common.operands import fits_into, is_all
 from rewrites.fusions.reading import KERNEL_DTYPES, since
-from rewrites.operands import fits_into, is_all
 
 x, scale, bias, factor, term, centred, norm = map(value, ("x", "scale", "bias", "factor", "term", "centred", "norm"))
 axes, mean_axes, epsilon, attrs = ints("axes"), ints("mean_axes"), scalar("epsilon"), others("attrs")

@@ -4,8 +4,8 @@ from collections import defaultdict
 from typing import TypeAlias
 
 from fir.ops import Value
+from rewrites.common.operands import may_fuse
 from rewrites.fusions.reading import is_close, number, operands
-from rewrites.operands import may_fuse
 
 Polynomial: TypeAlias = dict[tuple[int, int], float]  # the powers of two variables -> their coefficient
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from fir.ops import Value, op
+from rewrites.common.operands import may_fuse
 from rewrites.fusions.reading import operands
-from rewrites.operands import may_fuse
 
 
 class Product(NamedTuple):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from fir.ir import DType, Graph
 from fir.ops import Value
 from fir.rewriting import Match
-from rewrites.operands import may_fuse
-from rewrites.size_plans import graph_inputs
-from rewrites.spelled import size_of
+from rewrites.common.operands import may_fuse
+from rewrites.common.size_plans import graph_inputs
+from rewrites.common.spelled import size_of
 
 RESHAPING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
 _QUANTIZERS = frozenset({"QuantizeLinear", "DynamicQuantizeLinear"})

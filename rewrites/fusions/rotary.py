@@ -4,10 +4,10 @@ import numpy as np
 
 from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, attribute, once, others, rule, value
+from rewrites.common.operands import fits_into, may_fuse
+from rewrites.common.spelled import split_heads
 from rewrites.fusions.heads import joined_heads
 from rewrites.fusions.reading import KERNEL_DTYPES, RESHAPING, is_last_axis, measured, operands, since
-from rewrites.operands import fits_into, may_fuse
-from rewrites.spelled import split_heads
 
 x, a, b, cos, sin, passed, turned = map(value, ("x", "a", "b", "cos", "sin", "passed", "turned"))
 last, attrs = attribute("last").such_that(lambda axis: axis in (3, -1)), others("attrs")

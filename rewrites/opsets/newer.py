@@ -4,7 +4,7 @@ from fir.ir import Tensor
 from fir.ops import Value, op
 from fir.ops.schema import split_name
 from fir.rewriting import Match, P, attribute, many, others, rule, value
-from rewrites.spelled import reshaped_like, size_of
+from rewrites.common.spelled import reshaped_like, size_of
 
 x, scales, scale, bias, mean, variance = map(value, ("x", "scales", "scale", "bias", "mean", "variance"))
 axis, mode, epsilon, groups = map(attribute, ("axis", "mode", "epsilon", "groups"))

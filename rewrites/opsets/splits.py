@@ -3,7 +3,7 @@
 from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, rule, value
-from rewrites.spelled import split_sizes
+from rewrites.common.spelled import split_sizes
 
 x, axis = value("x"), attribute("axis")
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from fir.ir import Graph, OutPort, Shape, UsageError
 from fir.ops import Placed, Value, operators_of
 from fir.ops.schema import split_name
+from rewrites.common.layouts import compose, perm_of
 from rewrites.interface.faults import lowered
-from rewrites.layouts import compose, perm_of
 
 _CHANNELS_SECOND = frozenset({"Conv", "ConvInteger", "ConvTranspose", "QLinearConv", "BatchNormalization"})
 _KEEP_AXES = frozenset({

@@ -3,10 +3,10 @@
 from fir.ir import INPUT, OUTPUT, Dim, DType, UnsupportedError
 from fir.ops import Placed, Value, as_value, op
 from fir.rewriting import Match, P, either, many, others, rule, value
+from rewrites.common.cuts import END
 from rewrites.control.counters import counter_of
 from rewrites.control.order import Reversal
 from rewrites.control.repeats import LOOP, Repeat, Rows, State, number_in
-from rewrites.cuts import END
 from rewrites.tensorflow.buffers import (
     MANY_ROWS,
     ONE_ROW,

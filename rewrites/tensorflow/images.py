@@ -8,7 +8,7 @@ import numpy as np
 from fir.ir import DType, dims
 from fir.ops import Value, constant, op
 from fir.rewriting import Match, P, ints, rule, value
-from rewrites.cuts import END
+from rewrites.common.cuts import END
 from rewrites.tensorflow.lowering import (
     cast,
     divided,

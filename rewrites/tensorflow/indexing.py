@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fir.ir import DType, dims
 from fir.ops import Value, constant, op
-from rewrites.cuts import BEFORE_START, END
+from rewrites.common.cuts import BEFORE_START, END
 from rewrites.tensorflow.lowering import (
     Size,
     axis_of,

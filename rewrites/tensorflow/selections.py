@@ -2,7 +2,7 @@
 
 from fir.ir import DType
 from fir.ops import Value, constant, op
-from rewrites.cuts import END
+from rewrites.common.cuts import END
 from rewrites.tensorflow.lowering import (
     cast,
     elements_of,

@@ -2,7 +2,7 @@
 
 from fir.ir import DType
 from fir.ops import Value, constant, op
-from rewrites.cuts import BEFORE_START, END
+from rewrites.common.cuts import BEFORE_START, END
 from rewrites.tensorflow.lowering import (
     Size,
     axis_of,

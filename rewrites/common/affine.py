@@ -7,8 +7,8 @@ import numpy as np
 from fir.ir import Array, DType, Tensor
 from fir.ops import Value
 from fir.rewriting import P, Pattern, attribute, either, once, weight
-from rewrites.operands import may_fuse
-from rewrites.runtime_patterns import belongs_to_fused_pattern
+from rewrites.common.operands import may_fuse
+from rewrites.common.runtime_patterns import belongs_to_fused_pattern
 
 _BINARY = ("Mul", "Add", "Sub", "Div")
 _FLOATS = (DType.FLOAT16, DType.FLOAT32, DType.FLOAT64)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from fir.ir import Array, dims
 from fir.ops import Value, op
-from rewrites.affine import Affine
-from rewrites.layouts import perm_of
-from rewrites.operands import may_fuse
+from rewrites.common.affine import Affine
+from rewrites.common.layouts import perm_of
+from rewrites.common.operands import may_fuse
 
 MOVERS = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten")
 _LONGEST_RUN = 4

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from fir.ir import Attrs, Node, View
-from rewrites.operands import from_front
+from rewrites.common.operands import from_front
 
 _IMPLIED = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 

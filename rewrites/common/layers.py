@@ -7,8 +7,8 @@ import numpy as np
 
 from fir.ir import Array, Attrs, DType, Tensor
 from fir.ops import Operand, Value, op
-from rewrites.affine import LARGEST_CANCELLED, Affine, fits_as_factor, fits_as_term, per_channel
-from rewrites.operands import is_dequantized, may_fuse
+from rewrites.common.affine import LARGEST_CANCELLED, Affine, fits_as_factor, fits_as_term, per_channel
+from rewrites.common.operands import is_dequantized, may_fuse
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 NORMALIZATIONS = ("InstanceNormalization", "LayerNormalization")

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from fir.ir import Array, Attrs, OutPort, Tensor
 from fir.ops import STANDARD, Operand, Placed, Value, as_value, op
 from fir.ops.values import Expression
-from rewrites.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
-from rewrites.operands import QUANTIZING, may_fuse
-from rewrites.runtime_patterns import is_in_layer_norm
+from rewrites.common.layouts import Perm, Restated, compose, inverse, is_identity, may_restate, perm_of, restated
+from rewrites.common.operands import QUANTIZING, may_fuse
+from rewrites.common.runtime_patterns import is_in_layer_norm
 
 _FEW = 3
 _WIDE = 64  # operands, outputs or uses; every Transpose beside a wider node would pay for looking at them all

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from fir.ir import EMPTY, Tensor
 from fir.ops import REDUCE_OPS, STANDARD, Operand, Value
-from rewrites.operands import from_front
-from rewrites.runtime_patterns import is_in_layer_norm
+from rewrites.common.operands import from_front
+from rewrites.common.runtime_patterns import is_in_layer_norm
 
 Perm: TypeAlias = tuple[int, ...]
 

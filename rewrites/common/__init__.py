@@ -1,0 +1,1 @@
+"""What several families of rules share. There are no rules here."""
