@@ -1,8 +1,11 @@
-"""The ways to remove or weaken one guard in a module of rules."""
+"""The ways to remove or weaken one guard of a rule."""
 
 import ast
 import copy
+from collections import Counter
 from typing import NamedTuple
+
+from benchmarks.sources import Definition
 
 # For a comparison that should be true more often, and for one that should be false more often.
 LOOSER = {
@@ -12,58 +15,42 @@ LOOSER = {
 
 
 class Mutant(NamedTuple):
-    owner: str  # the function or the variable of the module that holds the guard
+    owner: Definition  # the function, method or variable that holds the guard
     old: ast.expr
     new: ast.expr
     change: str
+    repeat: int = 1  # tells apart the guards of one owner that read alike
 
-    def code(self, tree, filename):
+    def code(self, sources):
         """The whole module, with the guard changed."""
-        mutated = copy.deepcopy(tree, {id(self.old): self.new})
-        return compile(ast.fix_missing_locations(mutated), filename, "exec")
+        mutated = copy.deepcopy(sources.trees[self.owner.module], {id(self.old): self.new})
+        return compile(ast.fix_missing_locations(mutated), sources.files[self.owner.module], "exec")
+
+    def lines(self, sources):
+        return {(sources.files[self.owner.module], line) for line in range(self.old.lineno, self.old.end_lineno + 1)}
 
     def __str__(self):
-        return f"{self.old.lineno} {self.owner}: `{ast.unparse(self.old)[:90]}` {self.change}"
+        """It holds no line number, so that it outlives edits elsewhere."""
+        repeat = f" ({self.repeat})" if self.repeat > 1 else ""
+        return f"{self.owner.name}: `{ast.unparse(self.old)[:90]}` {self.change}{repeat}"
 
 
-def definitions(tree):
-    """Each statement of the module by the names that it defines."""
+def mutants(sources, definitions):
+    """Those of the guards in these definitions, and in the predicates that the guards call. Each comes once."""
     found = {}
-    for statement in tree.body:
-        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-            found[statement.name] = statement
-        elif isinstance(statement, ast.Assign):
-            found.update((name, statement) for target in statement.targets for name in names_in(target))
-    return found
-
-
-def names_in(node):
-    return [each.id for each in ast.walk(node) if isinstance(each, ast.Name)]
-
-
-def needed_by(name, defined):
-    """A definition and all those that it refers to, however indirectly."""
-    found, stack = set(), [name]
-    while stack:
-        if (name := stack.pop()) in defined and name not in found:
-            found.add(name)
-            stack += names_in(defined[name])
-    return found
-
-
-def mutants(tree):
-    defined = definitions(tree)
-    found = {}
-    for owner, statement in defined.items():
-        for node in ast.walk(statement):
-            for mutant in Guards(defined).at(node, owner):
-                found.setdefault((id(mutant.old), mutant.change), mutant)
-    return sorted(found.values(), key=lambda mutant: (mutant.old.lineno, mutant.old.col_offset))
+    for owner in definitions:
+        if not isinstance(owner.statement, ast.ClassDef):  # its methods are definitions of their own
+            for node in ast.walk(owner.statement):
+                found.update(((each.old, each.change), each) for each in Guards(sources).at(node, owner))
+    seen = Counter()
+    for mutant in sorted(found.values(), key=lambda m: (m.owner.module, m.old.lineno, m.old.col_offset, str(m))):
+        seen[key := (mutant.owner, str(mutant))] += 1
+        yield mutant._replace(repeat=seen[key])
 
 
 class Guards:
-    def __init__(self, defined):
-        self.defined, self.followed = defined, set()
+    def __init__(self, sources):
+        self.sources, self.followed = sources, set()
 
     def at(self, node, owner):
         if isinstance(node, ast.If):
@@ -97,7 +84,7 @@ class Guards:
         """The changes that stop short of forcing the whole condition."""
         if isinstance(test, ast.BoolOp):
             for part in test.values:
-                yield from (each for each in self.weakened(part, wanted, owner) if each.old is not part)
+                yield from self.parts(part, wanted, owner)
         elif isinstance(test, ast.Compare) and (looser := LOOSER[wanted].get(type(test.ops[0]))):
             new = ast.Compare(test.left, [looser(), *test.ops[1:]], test.comparators)
             yield Mutant(owner, test, new, "is off by one")
@@ -105,20 +92,31 @@ class Guards:
             new = ast.Call(ast.Name("any" if wanted else "all", ast.Load()), test.args, [])
             yield Mutant(owner, test, new, "with all and any swapped")
         elif isinstance(test, ast.Lambda):
-            yield from (each for each in self.weakened(test.body, wanted, owner) if each.old is not test.body)
-        elif isinstance(name := test.func if isinstance(test, ast.Call) else test, ast.Name):
-            for source, home in self.sources(name.id, owner):
-                if isinstance(source, ast.BoolOp | ast.Compare | ast.UnaryOp) and id(source) not in self.followed:
-                    self.followed.add(id(source))
-                    yield from (each for each in self.weakened(source, wanted, home) if each.old is not source)
+            yield from self.parts(test.body, wanted, owner)
+        elif isinstance(test, ast.Call) and ast.unparse(test.func) == "bool":
+            yield from self.parts(test.args[0], wanted, owner)
+        else:
+            for source, home in self.origins(test.func if isinstance(test, ast.Call) else test, owner):
+                if is_condition(source) and source not in self.followed:
+                    self.followed.add(source)
+                    yield from self.parts(source, wanted, home)
 
-    def sources(self, name, owner):
-        """What a local variable is set to, or what a function of the module returns."""
-        for node in ast.walk(self.defined[owner]):
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
+    def parts(self, test, wanted, owner):
+        return (each for each in self.weakened(test, wanted, owner) if each.old is not test)
+
+    def origins(self, name, owner):
+        """What a local variable is set to, or what a function or a method of the package returns."""
+        for node in ast.walk(owner.statement):
+            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == ast.unparse(name):
                 yield node.value, owner
-        if isinstance(function := self.defined.get(name), ast.FunctionDef):
-            yield from ((node.value, name) for node in ast.walk(function) if isinstance(node, ast.Return))
+        methods = self.sources.methods.get(name.attr, []) if isinstance(name, ast.Attribute) else []
+        for home in filter(None, [self.sources.find(owner.module, name), *methods]):
+            yield from ((node.value, home) for node in ast.walk(home.statement) if isinstance(node, ast.Return))
+
+
+def is_condition(node):
+    is_test = isinstance(node, ast.Call) and ast.unparse(node.func) in ("all", "any", "bool")
+    return is_test or isinstance(node, ast.BoolOp | ast.Compare | ast.UnaryOp)
 
 
 def declines(node):
