@@ -35,6 +35,7 @@ def beside_a_copy(gigabytes, folder, results):
     fir.save(layers(round(gigabytes * 1e9 / (4 * WIDTH**2))), source, external_data=True)
     commands = {"cp": ["cp", f"{source}.data", results], "fir": [*FIR, "optimize", source, "-o", results / "out.onnx"]}
     rows = [[name, *measure(command, 3, lambda: empty(results))] for name, command in commands.items()]
+    rows.append(["fir, over its last output", *measure(commands["fir"], 3)])
     print_table([f"{Path(f'{source}.data').stat().st_size / 1e9:.1f} GB", "Seconds", "MB"], rows)
 
 

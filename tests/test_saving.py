@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 import fir
 from fir.cli import main
 from fir.formats import saving
-from tests.support import parse
+from tests.support import parse, run
 
 
 def holding(number):
@@ -27,8 +27,11 @@ def holding(number):
 
 
 def number_in(path):
+    """The number of the model, which the onnx package, ONNX Runtime and fir must all find whole."""
     (weight,) = map(numpy_helper.to_array, onnx.load(path).graph.initializer)
     np.testing.assert_array_equal(weight, len(weight) // 2000)
+    for model in (str(path), fir.load(path)):
+        np.testing.assert_array_equal(run(model, {"x": np.zeros(1, np.float32)})[0], weight)
     return weight[0]
 
 
@@ -43,7 +46,7 @@ def failing(number):
     return fail
 
 
-def around_each_step(monkeypatch, action):
+def around_each_step(monkeypatch, action, steps=((os, "replace"), (saving, "write_pieces"))):
     """Calls `action` before and after each call that changes the folder."""
 
     def watched(real):
@@ -54,7 +57,7 @@ def around_each_step(monkeypatch, action):
 
         return call
 
-    for owner, name in ((os, "replace"), (os, "link"), (saving, "write_pieces")):
+    for owner, name in steps:
         monkeypatch.setattr(owner, name, watched(getattr(owner, name)))
 
 
@@ -64,7 +67,16 @@ def test_a_kill_at_any_step_would_leave_a_whole_model(was, now, tmp_path, monkey
     seen = []
     around_each_step(monkeypatch, lambda: seen.append(number_in(path)))
     fir.save(holding(2), path, external_data=now)
-    assert (seen[0], seen[-1], sorted(seen)) == (1, 2, seen)
+    assert (seen[0], seen[-1], sorted(seen), number_in(path)) == (1, 2, seen, 2)
+
+
+def test_a_kill_between_the_renames_leaves_large_data_whole(tmp_path, monkeypatch):
+    """The onnx package refuses a data file with two names, however much a copy costs."""
+    path, x, seen = tmp_path / "out.onnx", fir.parameter("x", "uint8", [1]), []
+    fir.save(holding(1), path, external_data=True)
+    around_each_step(monkeypatch, lambda: seen.append(onnx.checker.check_model(path)), [(os, "replace")])
+    fir.save(fir.build([x], x + np.ones(65 << 20, np.uint8)), path, external_data=True)
+    assert len(seen) == 6
 
 
 @pytest.mark.parametrize("external", [False, True])
@@ -93,12 +105,9 @@ def test_sigterm_still_ends_the_process_but_leaves_nothing(tmp_path):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("links", [False, True])
-def test_file_systems_without_hard_links_or_reserving(links, tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "_LARGEST_COPIED", 0)
-    if not links:
-        for name in ("link", "posix_fallocate", "fchmod"):
-            monkeypatch.setattr(os, name, failing(errno.EOPNOTSUPP), raising=False)
+def test_file_systems_without_modes_or_reserving(tmp_path, monkeypatch):
+    for name in ("posix_fallocate", "fchmod"):
+        monkeypatch.setattr(os, name, failing(errno.EOPNOTSUPP), raising=False)
     for number in (1, 2):
         fir.save(holding(number), tmp_path / "out.onnx", external_data=True)
     assert (number_in(tmp_path / "out.onnx"), sorted(contents(tmp_path))) == (2, ["out.onnx", "out.onnx.data"])

@@ -1,25 +1,16 @@
 """Files that are replaced all at once: written under a temporary name in the same folder, then renamed."""
 
-import errno
 import os
-import shutil
 import signal
 import stat
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
-from itertools import accumulate
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from fir.formats.storage import Piece, size_of
+from fir.formats.pieces import Piece, write_pieces
 from fir.ir import ModelError
-from fir.ir.tensor import Recipe
-
-_ONE_AT_A_TIME = 32 << 20  # bytes: two computed weights of this size are never in memory together
-_LARGEST_COPIED = 64 << 20  # bytes
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def destination(path: Path) -> Path:
@@ -45,13 +36,10 @@ class Stage:
         self.folder = folder
         self.temporaries: list[Path] = []
 
-    def name(self) -> Path:
-        self.temporaries.append(self.folder / f"fir-{os.urandom(8).hex()}.tmp")
-        return self.temporaries[-1]
-
     def create(self, like: Path) -> BinaryIO:
         """An empty file with the owner and mode of `like`, as far as there is one and the file system has them."""
-        file = open(self.name(), "xb")  # noqa: SIM115
+        self.temporaries.append(path := self.folder / f"fir-{os.urandom(8).hex()}.tmp")
+        file = open(path, "xb")  # noqa: SIM115
         with suppress(OSError):
             status = like.stat()
             os.fchmod(file.fileno(), status.st_mode & 0o777)
@@ -60,17 +48,13 @@ class Stage:
 
     def write(self, pieces: Sequence[Piece], like: Path) -> Path:
         with self.create(like) as file:
-            write_pieces(file, pieces)
+            write_pieces(pieces, file)
         return Path(file.name)
 
-    def duplicate(self, source: Path) -> Path:
-        """A copy is best, since the onnx package refuses a file with two hard links. A large file gets one anyway."""
-        if source.stat().st_size > _LARGEST_COPIED:
-            with suppress(OSError):  # not every file system has them
-                os.link(source, link := self.name())
-                return link
-        with self.create(source) as file:
-            return Path(shutil.copyfile(source, file.name))
+    def write_twice(self, pieces: Sequence[Piece], like: Path) -> tuple[Path, Path]:
+        with self.create(like) as first, self.create(like) as second:
+            write_pieces(pieces, first, second)
+        return Path(first.name), Path(second.name)
 
     def publish(self, *moves: tuple[Path, Path]) -> None:
         """Renames in order. Once the first has happened, an interruption waits for the rest."""
@@ -137,44 +121,3 @@ def _unwinding_on_termination() -> Iterator[None]:
             signal.signal(each, signal.SIG_DFL)
         if received:
             signal.raise_signal(received[0])
-
-
-def write_pieces(target: BinaryIO, pieces: Sequence[Piece]) -> None:
-    """Fills an empty file. Two threads share the work, so that computing one weight overlaps with writing another."""
-    *offsets, total = accumulate(map(size_of, pieces), initial=0)
-    if sys.platform == "linux" and total:  # quicker to write, and a full disk shows at once
-        try:
-            os.posix_fallocate(target.fileno(), 0, total)
-        except OSError as error:
-            if error.errno in _NO_ROOM:  # else the file system cannot reserve room
-                raise
-    jobs, failures, large = iter(list(zip(pieces, offsets, strict=True))), list[BaseException](), threading.Lock()
-
-    def work() -> None:
-        try:
-            for piece, offset in jobs:
-                with large if isinstance(piece, Recipe) and piece.nbytes > _ONE_AT_A_TIME else nullcontext():
-                    for chunk in [piece] if isinstance(piece, bytes) else piece.chunks():
-                        if failures:
-                            return
-                        offset = _write_at(target.fileno(), chunk, offset)
-        except BaseException as error:
-            failures.append(error)
-
-    helper = threading.Thread(target=work)
-    helper.start()
-    try:
-        work()
-        helper.join()
-    except BaseException as error:  # such as Ctrl-C while waiting
-        failures.append(error)
-        helper.join()
-    if failures:
-        raise failures[0]
-
-
-def _write_at(descriptor: int, data: bytes | memoryview, offset: int) -> int:
-    done = 0
-    while done < len(data):
-        done += os.pwrite(descriptor, memoryview(data)[done:], offset + done)
-    return offset + done

@@ -6,12 +6,10 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 from fir.ir import DType, ModelError, Tensor
 from fir.ir.frozen import put
 
-Piece: TypeAlias = bytes | Tensor
 _FLAGS = os.O_RDONLY | os.O_NONBLOCK  # opening a pipe must not wait for a writer
 
 
@@ -84,7 +82,3 @@ class Stored(Tensor):
 
     def reshaped(self, shape: tuple[int, ...]) -> Tensor:
         return Stored(self.dtype, shape, self.file, self.offset)
-
-
-def size_of(piece: Piece) -> int:
-    return len(piece) if isinstance(piece, bytes) else piece.nbytes

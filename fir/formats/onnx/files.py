@@ -14,8 +14,9 @@ from fir.formats.onnx.reader import read_model
 from fir.formats.onnx.text import to_text
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.writer import write_model
+from fir.formats.pieces import Piece, size_of
 from fir.formats.saving import destination, staging
-from fir.formats.storage import Piece, SourceFile, size_of
+from fir.formats.storage import SourceFile
 from fir.ir import DType, Graph, ModelError, Tensor, UsageError
 from fir.ops import Operators
 from fir.ops.protos import Varints, fill_tensor
@@ -117,14 +118,14 @@ def _write_with_data(graph: Graph, path: Path, data: Path) -> None:
         return [_serialized(model)]
 
     with staging(path) as stage:
-        weights = stage.write(pieces, data if data.exists() else path)
-        final = stage.write(reading(data), path)
+        final, like = stage.write(reading(data), path), data if data.exists() else path
         if path.exists() and os.path.lexists(data):
-            # Two files cannot be replaced at once. By way of a third name, the model always finds its own data.
-            interim = stage.write(reading(weights), path)
-            stage.publish((interim, path), (stage.duplicate(weights), data), (final, path))
+            # Two files cannot be replaced at once, so a model that reads a spare copy of the data stands in meanwhile.
+            # A second name for the one file would be cheaper, but the onnx package refuses hard and symbolic links.
+            weights, spare = stage.write_twice(pieces, like)
+            stage.publish((stage.write(reading(spare), path), path), (weights, data), (final, path))
         else:
-            stage.publish((weights, data), (final, path))
+            stage.publish((stage.write(pieces, like), data), (final, path))
 
 
 def _serialized(model: onnx.ModelProto) -> bytes:

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
-from fir.formats.storage import Piece, size_of
+from fir.formats.pieces import Piece, size_of
 from fir.ir import ModelError, Tensor
 
 Read: TypeAlias = Callable[[int, int], bytes]  # (offset, length)
