@@ -33,6 +33,24 @@ def test_the_builder_and_the_text_form():
     ]
 
 
+def test_a_name_in_the_interface_stands_for_one_value():
+    y, twin = fir.parameter("y", "float32", [1]), fir.parameter("y", "float32", [1])
+    graph = fir.build([y], op.Neg(op.Abs(y, name="y"), name="y"))
+    assert graph.output_names == ("y_1",) and run(graph, {"y": np.float32([2])}) == [-2]
+    assert fir.build([y], {"y": y}).output_names == ("y",)
+    for inputs, outputs, cause in (
+        ([y], {"y": -y}, "name of an input"),
+        ([y, twin], y + twin, "two inputs"),
+        ([y, y], -y, "two inputs"),
+        ([y], {"": -y}, "needs a name"),
+    ):
+        with pytest.raises(fir.UsageError, match=cause):
+            fir.build(inputs, outputs)
+    edited, _ = fir.build([y], {"y": y}).insert(graph.port("y"), "Neg")
+    with pytest.raises(fir.GraphError, match="name of an input"):
+        fir.to_onnx(edited)
+
+
 def test_a_body_captures_what_it_uses():
     x, trips = fir.parameter("x", "float32", ["N"]), fir.parameter("trips", "int64", [])
     step, go, total = fir.parameter("i", "int64", []), fir.parameter("go", "bool", []), fir.parameter("total")

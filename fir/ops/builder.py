@@ -120,12 +120,13 @@ def build(
     operators: Operators = STANDARD,
     name: str = "main",
 ) -> Graph:
-    """The graph from these parameters to these named values. A lone output is named `y`."""
+    """The graph from these parameters to these named values. A lone output is `y`, or `y_1` if that is taken."""
     if not OLDEST_OPSET <= opset <= NEWEST_OPSET:
         raise UsageError(f"the opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {opset}")
-    named = {"y": outputs} if isinstance(outputs, Value) else outputs
     draft = Graph(Header(operators, Attrs({"": opset}), name=name)).draft()
-    for label, port in zip(named, place(draft, [*named.values()], _add_inputs(draft, inputs)), strict=True):
+    given = _add_inputs(draft, inputs)
+    named = _named_outputs(inputs, draft.input_names, outputs)
+    for label, port in zip(named, place(draft, [*named.values()], given), strict=True):
         draft.add_output(label, port)
     graph = draft.commit()
     domains = {split_name(each)[0] for each in graph.op_counts} - {"", "fir"}
@@ -173,6 +174,27 @@ def call(graph: Graph, operands: Iterable[Operand]) -> list[Value]:
             operation.name, operation.notes = node.name, node.notes
             made[key] = Expression(operation).outputs
     return [value for key in graph.outputs for value in made[key] if value]
+
+
+def _named_outputs(
+    inputs: Sequence[Value], names: Sequence[str], outputs: Mapping[str, Value] | Value
+) -> Mapping[str, Value]:
+    """The outputs by name. In the interface of a graph, each name stands for one value."""
+    if isinstance(outputs, Value):
+        outputs = {
+            next(name for name in ("y", *(f"y_{n + 1}" for n in range(len(names)))) if name not in names): outputs
+        }
+    if "" in names or "" in outputs:
+        raise UsageError("each input and output of a graph needs a name")
+    values: dict[str, Value] = {}
+    for name, value in zip(names, inputs, strict=True):
+        if name in values:
+            raise UsageError(f"two inputs are named {name!r}")
+        values[name] = value
+    for name, value in outputs.items():
+        if values.get(name, value) != value:
+            raise UsageError(f"the output {name!r} has the name of an input but another value")
+    return outputs
 
 
 def _add_inputs(draft: Draft, parameters: Sequence[Value]) -> dict[Value, OutPort]:

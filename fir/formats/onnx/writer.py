@@ -174,6 +174,7 @@ class _Writer:
         """Names each returned value after its output. One that has a name already needs a copy, and is returned."""
         copies: dict[str, OutPort] = {}
         own = graph.inputs[: len(graph.inputs) - graph.header.captured]
+        input_names = () if graph.header.depth else set(graph.input_names)
         for key, port in zip(graph.outputs, graph.results, strict=True):
             node, is_body = graph.nodes[key], bool(graph.header.depth)
             # A Loop's condition may go straight through, as in the file. ONNX Runtime loses a Scan's state that does.
@@ -182,9 +183,9 @@ class _Writer:
                 name = names[port]
             else:
                 name = self.names.claim(node.name, "result") if is_body else node.name
+            if name in input_names and names.get(port) != name:
+                raise GraphError(f"the output {name!r} has the name of an input but another value")
             if names.setdefault(port, name) != name:
-                if not is_body and name in graph.input_names:
-                    raise GraphError(f"the output {name!r} has the name of an input but another value")
                 copies[name] = port
             self._write_interface(proto.output.add(), name, node, graph.fact(port), is_body)
         return [(port, name) for name, port in copies.items()]
