@@ -17,7 +17,7 @@ from fir.testing.generators import Generator, matching, whole
 from fir.testing.judge import Fault
 from fir.testing.paths import Watched
 from fir.testing.search import Search, Tally
-from fir.testing.strategies import Examples, drawn_from
+from fir.testing.strategies import Examples, drawn_from, listed_in
 
 DEFAULT_FIRINGS = 100
 _PATIENCE = 20  # graphs drawn per firing that is asked for
@@ -74,24 +74,30 @@ def check_rule(
 def search_rule(search: Search, rule: Rule, examples: Examples | None, firings: int) -> Fault | None:
     """Tries graphs for this rule until the search's function has changed so many, and then their near misses."""
     tally, examples = search.tally, rule.examples if examples is None else examples
-    if examples is not None:
-        strategy = drawn_from(examples)
+    if (strategy := drawn_from(examples)) is not None:
         for _ in range(0, firings * _PATIENCE // 2, count := max(_ROUND, firings)):
             if (fault := search.sample(strategy, count)) or tally.changed * 3 >= firings * 2:
                 break
         if fault:
             return fault
     generators, changed = generators_for(rule), tally.changed
-    for turn in range(firings * (_PATIENCE if examples is None else 2)):
+    for turn in range(firings * (_PATIENCE if strategy is None else 2)):
         if tally.changed >= max(firings, changed + firings // 3):
             break
         if fault := search.step(generators[turn % len(generators)]):
             return fault
+    if fault := _first_fault(search, examples):
+        return fault
     changed = tally.changed
     for _ in range(firings * _NEAR_MISSES if changed * _ENOUGH >= firings else 0):
         if (fault := search.miss_narrowly()) or tally.changed >= changed + firings * 3 // 2:
             return fault
     return None
+
+
+def _first_fault(search: Search, examples: Examples | None) -> Fault | None:
+    """Among the graphs that are listed, each of which is tried."""
+    return next(filter(None, map(search.tried, listed_in(examples))), None)
 
 
 def generators_for(rule: Rule) -> list[Generator]:
@@ -125,8 +131,8 @@ def check_pass(
     search = Search(applied, exact=exact, seed=seed, shrink=shrink, ignore=ignore)
     if examples is None:
         fault = next(filter(None, (search.step(whole, guided=False) for _ in range(graphs))), None)
-    else:
-        fault = search.sample(drawn_from(examples), graphs)
+    elif not (fault := _first_fault(search, examples)) and (strategy := drawn_from(examples)) is not None:
+        fault = search.sample(strategy, graphs)
     if fault:
         raise UnsoundError(str(name), fault, folder)
     if not search.tally.changed:

@@ -15,7 +15,8 @@ from fir.testing.numbers import CONSTANT_STYLES, SEEDS, Style, filled
 from fir.testing.recipes import LIKELY_OPS, RECIPES
 from fir.testing.scene import OPSETS
 
-Examples: TypeAlias = st.SearchStrategy[Graph | Case] | Callable[[], st.SearchStrategy[Graph | Case]]
+_Drawing: TypeAlias = st.SearchStrategy[Graph | Case] | Callable[[], st.SearchStrategy[Graph | Case]]
+Examples: TypeAlias = _Drawing | list[_Drawing | Graph | Case]
 OPERATORS = tuple(sorted(RECIPES))
 """The operators that are generated singly. If, Loop, Scan and a few more come only in whole graphs."""
 
@@ -53,12 +54,27 @@ def _cases(draw: st.DrawFn, generator: Generator) -> Case:
     return (generator(drawing(draw)) or reject()).case()
 
 
-def drawn_from(examples: Examples) -> st.SearchStrategy[Drawn]:
-    """What a user's generator draws, now and then with another consumer."""
-    strategy = examples() if callable(examples) else examples
+def drawn_from(examples: Examples | None) -> st.SearchStrategy[Drawn] | None:
+    """What a user's generators draw, now and then with another consumer; None if there are no generators."""
+    strategies = [_strategy(each) for each in _items(examples) if not isinstance(each, Graph | Case)]
+    return _drawn_from(st.one_of(strategies)) if strategies else None
+
+
+def listed_in(examples: Examples | None) -> list[Drawn]:
+    """The graphs and cases that a user gives as they are."""
+    given = (Case(each) if isinstance(each, Graph) else each for each in _items(examples))
+    return [Drawn(each, {}, 0, {}) for each in given if isinstance(each, Case)]
+
+
+def _items(examples: Examples | None) -> Sequence[_Drawing | Graph | Case]:
+    return [] if examples is None else examples if isinstance(examples, list) else [examples]
+
+
+def _strategy(drawing: _Drawing) -> st.SearchStrategy[Graph | Case]:
+    strategy = drawing() if callable(drawing) else drawing
     if not isinstance(strategy, st.SearchStrategy):
-        raise UsageError(f"examples must be a hypothesis strategy or a function that gives one, not {examples!r}")
-    return _drawn_from(strategy)
+        raise UsageError(f"examples must be a hypothesis strategy or a function that gives one, not {drawing!r}")
+    return strategy
 
 
 @st.composite

@@ -77,6 +77,15 @@ def test_a_rule_that_rarely_fires_fails_until_it_gets_a_generator():
     assert check_rule(picky, examples=inputs.map(lambda v: fir.build([v], op.Abs(op.Abs(v)))), firings=8).changed >= 8
 
 
+def test_every_listed_graph_is_tried(tmp_path):
+    def negated(size):
+        return fir.build([data := fir.parameter("x", "float32", [size])], op.Neg(data))
+
+    wrong_once = rule(P.Neg(x))(lambda m: m[x] if m[x].shape == (777,) else None)
+    error = fault_of(wrong_once, tmp_path, examples=[st.just(negated(1)), *map(negated, range(770, 780))], firings=1)
+    assert error.fault.feed["x"].shape == (777,)
+
+
 def test_a_generators_fault_is_shrunk_and_gets_the_feeds_it_asks_for(tmp_path):
     def tiled(size):
         data, count = fir.parameter("x", "float32", [size]), fir.parameter("count", "int64", [1])
