@@ -61,6 +61,11 @@ def test_an_input_that_the_cut_leaves_unused_goes(optimized):
     assert interface(graph) == {IMAGE: "float32[2, 3, H, W]"}
 
 
+def test_a_value_without_a_name_may_start_with_a_minus(optimized):
+    graph = optimized("--inputs", HIDDEN, "--input-shape", "-1,2,7,7", "--mean", f"{HIDDEN}:-.5,1")
+    assert graph.shape(graph.port(HIDDEN))[1:] == (2, 7, 7)
+
+
 @pytest.mark.parametrize("value", ["2,-3e0", "[2, -3]", "[[2,-3]]", "a=b.npy"])
 def test_values_to_freeze(optimized, value):
     np.save("a=b.npy", np.int8([2, -3]))

@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from typing import NoReturn
 
 from fir.cli.startup import hurry
@@ -29,14 +31,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if name in arguments[:1]:
             module = import_module(f"fir.cli.{name}")
             module.configure(command)
+            command._negative_number_matcher = re.compile(r"-\.?\d")  # so that -1,3 is a value, not a flag
             command.set_defaults(run=module.run)
     args = parser.parse_args(arguments)
-    from fir.ir import Error, printable
+    from fir.cli.terminal import tell
+    from fir.ir import Error
 
     try:
         status: int = args.run(args)
     except Error as error:
-        print("fir: error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        tell(f"fir: error: {error}")
         return 2
     return status
 
@@ -47,6 +51,8 @@ def run() -> NoReturn:
     if hurried := sys.argv[1:2] == ["optimize"] and not any(word.startswith(("--v", "--p")) for word in sys.argv):
         hurry()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting a pool of threads costs more than it saves
+    if isinstance(sys.stdout, TextIOWrapper):  # a model's names may hold what the terminal's encoding does not
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = main()
         sys.stdout.flush()
@@ -54,9 +60,18 @@ def run() -> NoReturn:
         print("fir: interrupted", file=sys.stderr)
         status = 2
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_stdout()
         status = 0
+    except OSError as error:  # such as stdout on a full disk
+        print(f"fir: error: {error}", file=sys.stderr)
+        _discard_stdout()
+        status = 2
     if hurried:
         sys.stderr.flush()
         os._exit(status)  # all is written; taking the interpreter apart would only cost time
     sys.exit(status)
+
+
+def _discard_stdout() -> None:
+    """Else what is still in its buffer would fail again at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,10 +1,11 @@
 """The options of `fir optimize` that look into the run itself: `--verify` and `--why`."""
 
-import sys
+import shlex
 from argparse import ArgumentParser, Namespace
 
 from fir.cli.progress import working
-from fir.ir import Graph, printable, to_text
+from fir.cli.terminal import tell
+from fir.ir import Graph, to_text
 from fir.ir.places import find_node
 from fir.rewriting import Pipeline, Step, Trace
 
@@ -26,22 +27,21 @@ def configure(parser: ArgumentParser) -> None:
     )
 
 
-def trace(args: Namespace, pipeline: Pipeline) -> Trace | None:
-    """The observer that these options need, if any. What is bound to fail does so now, not after the run."""
+def prepare(args: Namespace, pipeline: Pipeline) -> None:
+    """What is bound to fail does so now, not after the run."""
     for rule, _ in args.why:
-        pipeline[rule]
+        pipeline[rule]  # an unknown name raises
     if args.verify:
         from fir.verify.runtime import onnxruntime
 
         onnxruntime()
-    return Trace() if args.verify or args.why else None
 
 
 def passed(args: Namespace, pipeline: Pipeline, before: Graph, after: Graph, trace: Trace | None) -> bool:
     """Answers the options for a run of the pipeline, and tells whether its result may be saved."""
     steps = trace.steps if trace else []
     for rule, name in args.why:
-        _say(_answer(pipeline, rule, name, before, after, steps))
+        tell(_answer(pipeline, rule, name, before, after, steps))
     return not args.verify or _verified(args, before, after, steps)
 
 
@@ -51,29 +51,31 @@ def _verified(args: Namespace, before: Graph, after: Graph, steps: list[Step]) -
     with working("verifying"):
         result = audit(before, after, steps)
     if (mismatch := result.mismatch) is None:
-        _say(f"verified: {result}")
+        tell(f"verified: {result}")
         return True
-    _say(f"fir: verification failed: {result}")
-    if sum(mismatch.before.op_counts.values()) <= _LONGEST_SHOWN >= sum(mismatch.after.op_counts.values()):
-        _say(f"before:\n{to_text(mismatch.before)}\nafter:\n{to_text(mismatch.after)}")
+    tell(f"fir: verification failed: {result}")
+    if all(sum(side.op_counts.values()) <= _LONGEST_SHOWN for side in (mismatch.before, mismatch.after)):
+        tell(f"before:\n{to_text(mismatch.before)}\nafter:\n{to_text(mismatch.after)}")
     mismatch.save(folder := args.output.with_name(f"{args.output.name}.mismatch"))
-    _say(f"{args.output} was not written. To see the mismatch again:")
-    _say(f"  fir verify {folder}/before.onnx {folder}/after.onnx --feed {folder}/feed.npz{' --exact' * mismatch.exact}")
+    again = ["fir", "verify", f"{folder}/before.onnx", f"{folder}/after.onnx", "--feed", f"{folder}/feed.npz"]
+    if mismatch.exact:
+        again.append("--exact")
+    tell(f"{args.output} was not written. To see the mismatch again:\n  {shlex.join(again)}")
     return False
 
 
 def _answer(pipeline: Pipeline, rule: str, name: str, before: Graph, after: Graph, steps: list[Step]) -> str:
     from fir.verify.why import why_not
 
-    touched = [step for step in steps if _touches(step, name)]
-    if any(step.name == rule for step in touched):
+    if any(step.name == rule and _touches(step, name) for step in steps):
         return f"{rule} did rewrite {name!r}"
     off = "" if rule in pipeline.enabled else " (it was turned off)"
     if find_node(after, name):
         graph, when = after, ""
+    elif last := next((step for step in reversed(steps) if find_node(step.before, name)), None):
+        graph, when = last.before, f" before {last.name} removed it"
     else:
-        last = next((step for step in reversed(steps) if find_node(step.before, name)), None)
-        graph, when = last.before if last else before, f" before {last.name} removed it" if last else ""
+        graph, when = before, ""
     reason = why_not(pipeline[rule], graph, name)
     if reason is None:
         return f"{rule} matches {name!r}{when}{off}"
@@ -83,7 +85,3 @@ def _answer(pipeline: Pipeline, rule: str, name: str, before: Graph, after: Grap
 def _touches(step: Step, name: str) -> bool:
     nodes = (step.before.nodes[key] for key in step.matched)
     return any(name == node.name or name in node.labels for node in nodes)
-
-
-def _say(text: str) -> None:
-    print(*map(printable, text.split("\n")), sep="\n", file=sys.stderr)

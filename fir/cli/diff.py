@@ -6,8 +6,9 @@ from itertools import groupby
 from pathlib import Path
 
 import fir
+from fir.cli.flags import add_json_flag
 from fir.cli.progress import working
-from fir.cli.terminal import add_json_flag, print_json, say, table
+from fir.cli.terminal import print_json, say, table
 from fir.formats.views.difference import Difference, differences
 
 _MOST_SHOWN = 30
@@ -45,12 +46,13 @@ def _lines(found: list[Difference], limit: int | None) -> Iterator[str]:
 
 
 def _entry(each: Difference) -> Iterator[str]:
-    where = f"{each.where}: " * bool(each.where)
+    where = f"{each.where}: " if each.where else ""
     label = where if each.section == "nodes" else f"{where}{each.name}: "
+    note = f"  ({each.note})" if each.note else ""
     if each.first == each.second:
-        yield f"  ~ {label}{each.second}  ({each.note})"
+        yield f"  ~ {label}{each.second}{note}"
         return
     if each.first is not None:
         yield f"  - {label}{each.first}"
     if each.second is not None:
-        yield f"  + {label}{each.second}" + f"  ({each.note})" * bool(each.note)
+        yield f"  + {label}{each.second}{note}"

@@ -9,7 +9,8 @@ from collections.abc import Mapping
 import numpy as np
 
 import rewrites
-from fir.cli.settings import SEVERAL, items, lone_input, settings
+from fir.cli.flags import SEVERAL
+from fir.cli.settings import items, lone_input, lone_name, settings
 from fir.formats.tensorflow import is_tensorflow
 from fir.ir import DType, Fact, Graph, UsageError
 from rewrites.interface.names import spelling_in
@@ -57,22 +58,23 @@ def hint(graph: Graph) -> None:
 def _cut_and_shaped(args: Namespace, graph: Graph, dtypes: Mapping[str, str]) -> Graph:
     if not (args.inputs or args.outputs or args.input_shape or args.dim):
         return graph
-    lone = args.inputs[0] if len(args.inputs) == 1 else "" if args.inputs else lone_input(graph)
+    lone = lone_name(args.inputs) if args.inputs else lone_input(graph)
     texts = settings("--input-shape", args.input_shape, ":", graph.names, lone)
     shapes = {name: items(text) for name, text in texts.items()}
     sizes = settings("--dim", args.dim, "=", ())
     if args.outputs:  # first, so that what is cut off has no say in the shapes
-        graph = rewrites.cut(
-            graph, inputs=graph.input_names if shapes or sizes or args.inputs else (), outputs=args.outputs
-        )
+        kept = graph.input_names if shapes or sizes or args.inputs else ()
+        graph = rewrites.cut(graph, inputs=kept, outputs=args.outputs)
     if args.inputs:
         # What is said of the old inputs goes first, since the types of the new ones follow from it.
-        upper = {name: shapes.pop(name) for name in list(shapes) if spelling_in(name, graph.input_names)}
-        graph = rewrites.set_input_shapes(graph, upper, {n: sizes.pop(n) for n in named_sizes(graph) if n in sizes})
+        old_shapes = {name: shapes.pop(name) for name in list(shapes) if spelling_in(name, graph.input_names)}
+        old_sizes = {name: sizes.pop(name) for name in named_sizes(graph) if name in sizes}
+        graph = rewrites.set_input_shapes(graph, old_shapes, old_sizes)
         new = [real for name in args.inputs if (real := spelling_in(name, graph.names))]
         types = {name: _stated_type(dtypes.get(name), shapes.get(name)) for name in new}
         graph = rewrites.cut(graph, inputs=args.inputs, types=types)
     graph = rewrites.set_input_shapes(graph, shapes, sizes)
+    # The old inputs that were kept to have their say, and that no output needs, go now.
     return rewrites.cut(graph, outputs=args.outputs) if args.outputs and not args.inputs else graph
 
 

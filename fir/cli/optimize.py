@@ -5,11 +5,11 @@ from pathlib import Path
 
 import fir
 from fir.cli import checking, interface, precision, preprocessing, report, selection, summary, target
+from fir.cli.flags import add_json_flag
 from fir.cli.progress import working
-from fir.cli.terminal import add_json_flag
 from fir.formats.onnx.files import check_output
 from fir.formats.views.overview import totals
-from fir.rewriting.trace import all_of
+from fir.rewriting.trace import Trace, all_of
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -38,8 +38,9 @@ def run(args: Namespace) -> int:
             loaded = fir.load(args.input, merge_constants=not (args.inputs or args.outputs))
             before = summary.Side(totals(loaded), args.input.stat().st_size)
         pipeline = target.extend(pipeline, loaded, args)
-        trace = checking.trace(args, pipeline)
-        trace = report.trace(args) or trace
+        checking.prepare(args, pipeline)
+        report.prepare(args)
+        trace = Trace() if args.verify or args.why or args.report or args.origin else None
 
         with working("optimizing") as progress:
             fitted = interface.apply(args, loaded, preprocessing.input_types(args, loaded))

@@ -6,7 +6,8 @@ from contextlib import redirect_stdout
 from typing import Any
 
 from fir.cli import selection
-from fir.cli.terminal import add_json_flag, print_json, say, table
+from fir.cli.flags import add_json_flag
+from fir.cli.terminal import print_json, say, table
 from fir.rewriting import Pass, Rule
 
 _COLUMNS = ("phase", "stage", "family", "name", "exact", "default", "summary")
@@ -42,4 +43,6 @@ def _facts(each: Pass, runs: bool) -> dict[str, Any]:
 
 
 def _cell(value: object) -> object:
-    return "-" if value is None else ("no", "yes")[value] if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "-" if value is None else value

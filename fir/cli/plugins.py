@@ -21,7 +21,7 @@ def load(source: str) -> ModuleType:
         sys.path.append(folder)
     try:
         return _from_file(Path(source)) if is_file else import_module(source)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script that exits must not pass for a run that is done
         raise UsageError(f"cannot load {source}: {type(error).__name__}: {error}{_place(error)}") from error
 
 
@@ -42,7 +42,7 @@ def _from_file(path: Path) -> ModuleType:
     return module
 
 
-def _place(error: Exception) -> str:
+def _place(error: BaseException) -> str:
     """The line of the plugin at which importing it failed."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     return f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""

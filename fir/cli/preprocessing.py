@@ -5,7 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 import rewrites
-from fir.cli.settings import SEVERAL, items, lone_input, settings
+from fir.cli.flags import SEVERAL
+from fir.cli.settings import items, lone_input, lone_name, settings
 from fir.ir import Graph, UsageError
 from rewrites.interface.names import spelling_in
 
@@ -23,7 +24,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def input_types(args: Namespace, graph: Graph) -> dict[str, str]:
     """The dtypes that are given for tensors yet to become inputs."""
-    lone = args.inputs[0] if len(args.inputs) == 1 else ""
+    lone = lone_name(args.inputs)
     texts = [text for text in args.input_type if lone or ":" in text]
     return settings("--input-type", texts, ":", graph.names, lone) if args.inputs else {}
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fir.cli.flags import SEVERAL
 from fir.cli.progress import working
-from fir.cli.settings import SEVERAL
 from fir.formats.saving import destination
 from fir.formats.views.overview import name_of
 from fir.ir import Graph, UsageError
@@ -21,14 +21,13 @@ def configure(group: _ArgumentGroup) -> None:
     )
 
 
-def trace(args: Namespace) -> Trace | None:
-    """The observer that these options need, if any. What is bound to fail does so now, not after the run."""
+def prepare(args: Namespace) -> None:
+    """What is bound to fail does so now, not after the run."""
     if args.report:
         models = (args.input, args.output, f"{args.input}.data", f"{args.output}.data")
         if os.path.realpath(args.report) in map(os.path.realpath, models):
             raise UsageError(f"the report would overwrite the model {args.report}")
         destination(args.report)
-    return Trace() if args.report or args.origin else None
 
 
 def whole_run(trace: Trace | None, loaded: Graph, fitted: Graph, optimized: Graph, final: Graph) -> Trace:
@@ -43,10 +42,10 @@ def whole_run(trace: Trace | None, loaded: Graph, fitted: Graph, optimized: Grap
 
 def origins(args: Namespace, whole: Trace, result: Graph) -> dict[str, Any]:
     provenance = Provenance(whole.steps, result)
+    found = {name: provenance.of(name) for name in args.origin}
     return {
         name: {"rules": origin.rules, "nodes": [{"op": node.op, "name": name_of(node)} for node in origin.nodes]}
-        for name in args.origin
-        for origin in [provenance.of(name)]
+        for name, origin in found.items()
     }
 
 

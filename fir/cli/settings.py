@@ -1,12 +1,9 @@
 """Reading options of the form NAME:VALUE and NAME=VALUE, where a name may itself hold any character."""
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from fir.ir import DEFAULT, Graph, UsageError
 from rewrites.interface.names import spelling_in
-
-SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
 
 
 def settings(flag: str, texts: Iterable[str], separator: str, known: Collection[str], lone: str = "") -> dict[str, str]:
@@ -26,7 +23,10 @@ def settings(flag: str, texts: Iterable[str], separator: str, known: Collection[
 
 def lone_input(graph: Graph) -> str:
     """The name of the only input that must be fed, if there is just one."""
-    names = [graph.nodes[key].name for key in graph.inputs if DEFAULT not in graph.nodes[key].notes]
+    return lone_name([graph.nodes[key].name for key in graph.inputs if DEFAULT not in graph.nodes[key].notes])
+
+
+def lone_name(names: Sequence[str]) -> str:
     return names[0] if len(names) == 1 else ""
 
 

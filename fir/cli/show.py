@@ -9,8 +9,9 @@ from shutil import get_terminal_size
 from typing import Any
 
 import fir
+from fir.cli.flags import add_json_flag
 from fir.cli.progress import working
-from fir.cli.terminal import add_json_flag, print_json, say, table
+from fir.cli.terminal import print_json, say, table, tell
 from fir.formats.tensorflow import is_tensorflow
 from fir.formats.views.overview import in_units, operations, overview
 from fir.ir import Error, Graph, UsageError
@@ -58,7 +59,7 @@ def _with_types(graph: Graph) -> Graph:
         lowered = PIPELINE.only("tensorflow", "remove_dead_code")(graph)
     except Error as error:
         cause = str(error).partition("\n")[0].rstrip(":")
-        say([f"note: types are not inferred, as the graph cannot be converted: {cause}"], sys.stderr)
+        tell(f"note: types are not inferred, as the graph cannot be converted: {cause}")
         return graph
     types = {name: part.fact(port).type for part in lowered.walk() for name, port in part.names.items()}
     draft = graph.draft()
@@ -73,18 +74,19 @@ def _overview(facts: dict[str, Any]) -> Iterator[str]:
     dtypes = ", ".join(f"{dtype} {in_units(size)}" for dtype, size in facts["weight_bytes_by_dtype"].items())
     about = [
         ("format", f"ONNX ({opsets})" if facts["format"] == "onnx" else "TensorFlow GraphDef"),
-        *(
-            (name, text[:_LONGEST_VALUE] + "..." * (len(text) > _LONGEST_VALUE))
-            for name, text in facts["metadata"].items()
-        ),
+        *((name, _shortened(text)) for name, text in facts["metadata"].items()),
         ("nodes", facts["nodes"]),
-        ("weights", in_units(facts["weight_bytes"]) + f" ({dtypes})" * bool(dtypes)),
+        ("weights", in_units(facts["weight_bytes"]) + (f" ({dtypes})" if dtypes else "")),
         ("model file", in_units(facts["file_bytes"])),
     ]
     interface = [
-        (side, each["name"], each["type"], "has a default" * each.get("has_default", False))
+        (side, each["name"], each["type"], "has a default" if each.get("has_default") else "")
         for side in ("input", "output")
         for each in facts[f"{side}s"]
     ]
     yield from (*table(about), "", *table(interface), "")
     yield from table(Counter(facts["operators"]).most_common(), ("operator", "count"), numbers=1)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import rewrites
+from fir.cli.flags import SEVERAL
 from fir.ir import Graph
 from fir.rewriting import Pipeline
 
@@ -10,9 +11,7 @@ from fir.rewriting import Pipeline
 def configure(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("target")
     group.add_argument("--opset", type=int, metavar="N", help="convert to this opset, and fuse to its operators")
-    group.add_argument(
-        "--without", nargs="+", action="extend", default=[], metavar="OP", help="decompose these operators"
-    )
+    group.add_argument("--without", **SEVERAL, metavar="OP", help="decompose these operators")
 
 
 def extend(pipeline: Pipeline, graph: Graph, args: Namespace) -> Pipeline:

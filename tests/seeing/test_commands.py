@@ -153,6 +153,17 @@ def test_names_stay_text_in_a_terminal(command, hostile):
         assert r"\x1b[2J" in text and text.replace("\n", "").isprintable()
 
 
+def test_a_stdout_that_is_ascii_or_full():
+    fir.save(fir.load("model.onnx").with_header(name="café"), "model.onnx")
+    show = [sys.executable, "-m", "fir", "show", "model.onnx"]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONIOENCODING": "ascii"}
+    assert rb"caf\xe9" in subprocess.check_output(show, env=environment)
+    if os.path.exists("/dev/full"):
+        with open("/dev/full", "w") as full:
+            done = subprocess.run(show, stdout=full, stderr=subprocess.PIPE, text=True, env=environment)
+        assert (done.returncode, done.stderr) == (2, "fir: error: [Errno 28] No space left on device\n")
+
+
 def test_progress_shows_on_a_terminal_only(monkeypatch):
     class Terminal(io.StringIO):
         def isatty(self):

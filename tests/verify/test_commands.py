@@ -1,4 +1,5 @@
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -52,14 +53,14 @@ def test_a_verified_model_is_saved(capsys):
 
 
 def test_an_unsound_plugin_is_named_and_leaves_only_a_reproducer(capsys):
-    assert main(["optimize", "a.onnx", "-o", "out.onnx", "--verify", "--plugin", "wrong.py"]) == 1
+    assert main(["optimize", "a.onnx", "-o", "it's out.onnx", "--verify", "--plugin", "wrong.py"]) == 1
     message = capsys.readouterr().err
-    assert "the rule my_rule is wrong at Sin 'y', Exp 'e'" in message and not Path("out.onnx").exists()
-    assert main(message.splitlines()[-1].split()[1:]) == 1
+    assert "the rule my_rule is wrong at Sin 'y', Exp 'e'" in message and not Path("it's out.onnx").exists()
+    assert main(shlex.split(message.splitlines()[-1])[1:]) == 1
 
 
 def test_plugins_are_listed(capsys):
-    assert main(["passes", "--plugin", "wrong.py", "--only", "wrong"]) == 0
+    assert main(["passes", "--plugin", "wrong.py", "wrong.py", "--only", "wrong"]) == 0
     assert "my_rule" in capsys.readouterr().out
 
 
@@ -71,6 +72,7 @@ def test_plugins_are_listed(capsys):
         ("x = 1", "bad.py", "has no rule"),
         ("\n1 / 0", "bad.py", "bad.py, line 2"),
         ("def", "bad.py", "SyntaxError"),
+        ("raise SystemExit(0)", "bad.py", "SystemExit"),
     ],
 )
 def test_a_bad_plugin_is_a_usage_error(code, source, cause, capsys):
