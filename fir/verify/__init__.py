@@ -2,7 +2,7 @@
 
 from fir.verify.blame import Audit, audit
 from fir.verify.comparison import Comparison, compare
-from fir.verify.pair import Mismatch
+from fir.verify.mismatch import Mismatch
 from fir.verify.runtime import RunError
 from fir.verify.why import why_not
 

@@ -1,6 +1,6 @@
-"""Which values of two graphs are the same by construction, and which are only seem to be, by names or weights."""
+"""Which values of two graphs are the same by construction, and which only seem to be, by names or weights."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -44,17 +44,7 @@ class Alignment:
         for port, number in self._numbered(0):
             self.numbers[0][port] = number
             self._ports.setdefault(number, port)
-        partners = _by_name(before, after) or _by_weights(before, after)
-        for port, number in self._numbered(1):
-            if (claim := partners.get(port)) and claim not in refuted and self._is_open(claim, number):
-                self.claims.append(claim)
-                number = self.numbers[0][claim.before]
-            self.numbers[1][port] = number
-            for name, result in self._returned.get(port, ()):
-                if self.numbers[0][result] != self.numbers[1][port]:
-                    self.claims.append(Claim(name, result, port, is_output=True))
-                    if after.nodes[port.node].op != INPUT:
-                        self.numbers[1][port] = self.numbers[0][result]
+        self._number_second(_by_name(before, after) or _by_weights(before, after), refuted)
         fed = reached(before, set(before.inputs), by_sizes=True)
         self._shared = {n for n in self.numbers[1].values() if n in self._ports and self._ports[n].node in fed}
 
@@ -84,6 +74,20 @@ class Alignment:
             return None
         segment, chosen = self._segment(found), sources(0, found[0]) | sources(1, found[1])
         return segment, [name for name, port in segment.inputs.items() if self.numbers[0][port] in chosen]
+
+    def _number_second(self, partners: Mapping[OutPort, Claim], refuted: Collection[Claim]) -> None:
+        """Where a value has a partner but another number, it takes the partner's, and that makes a claim."""
+        theirs, ours = self.numbers
+        for port, number in self._numbered(1):
+            if (claim := partners.get(port)) and claim not in refuted and self._is_open(claim, number):
+                self.claims.append(claim)
+                number = theirs[claim.before]
+            ours[port] = number
+            for name, result in self._returned.get(port, ()):
+                if theirs[result] != ours[port]:
+                    self.claims.append(Claim(name, result, port, is_output=True))
+                    if self.graphs[1].nodes[port.node].op != INPUT:
+                        ours[port] = theirs[result]
 
     def _cones(self, claim: Claim, stops: Callable[[int, OutPort, bool], bool]) -> tuple[Cone, Cone] | None:
         own = self.numbers[0][claim.before]

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from fir.ir import Graph, GraphError
 from fir.rewriting import Step
 from fir.verify.comparison import Comparison, compare, counted
+from fir.verify.mismatch import Mismatch
 from fir.verify.neighbourhoods import Neighbourhoods
-from fir.verify.pair import Demand, Mismatch
+from fir.verify.pair import Demand
 from fir.verify.runtime import CANNOT_RUN, Session
 
 _MOST_NODES_NAMED = 8
@@ -29,15 +30,15 @@ class Audit(NamedTuple):
 
     def __str__(self) -> str:
         if self.mismatch is None:
-            rest = f" ({self.unchecked} more only within the whole model)" * bool(self.unchecked)
+            rest = f" ({self.unchecked} more only within the whole model)" if self.unchecked else ""
             return f"checked {counted(self.checked, 'rewrite')} one by one{rest}; {self.whole}"
         if (step := self.culprit) is None:
             return f"no single rewrite is to blame, but the models differ: {self.mismatch}"
-        nodes = [step.before.nodes[key].describe() for key in dict.fromkeys(step.matched)]
-        place = f" at {', '.join(nodes[:_MOST_NODES_NAMED])}{', ...' * (len(nodes) > _MOST_NODES_NAMED)}" * bool(nodes)
-        place += f" in the {step.path[-1][1]} {step.before.header.name!r}" if step.path else ""
-        hint = "\nThe rule claims to be exact. If it only changes rounding, give it exact=False." * self.mismatch.exact
-        return f"the {'rule' if step.replaced else 'pass'} {step.name} is wrong{place}\n{self.mismatch}{hint}"
+        kind = "rule" if step.replaced else "pass"
+        text = f"the {kind} {step.name} is wrong{_place_of(step)}\n{self.mismatch}"
+        if self.mismatch.exact:
+            text += "\nThe rule claims to be exact. If it only changes rounding, give it exact=False."
+        return text
 
 
 def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
@@ -57,11 +58,21 @@ def audit(before: Graph, after: Graph, steps: Sequence[Step]) -> Audit:
             found = neighbourhoods.check(step)
             if found.confirmed:
                 return Audit(whole, found.mismatch, step)
-            suspects += [(step, found.mismatch)] if found.mismatch else []
-            checked += found.ran and not found.mismatch
+            if found.mismatch:
+                suspects.append((step, found.mismatch))
+            elif found.ran:
+                checked += 1
     if whole.mismatch is None:
         return Audit(whole, checked=checked, unchecked=len(steps) - checked)
     return _bisect(whole, versions, suspects, demand)
+
+
+def _place_of(step: Step) -> str:
+    nodes = [step.before.nodes[key].describe() for key in dict.fromkeys(step.matched)]
+    if len(nodes) > _MOST_NODES_NAMED:
+        nodes[_MOST_NODES_NAMED:] = ["..."]
+    at = f" at {', '.join(nodes)}" if nodes else ""
+    return f"{at} in the {step.path[-1][1]} {step.before.header.name!r}" if step.path else at
 
 
 def _versions(before: Graph, after: Graph, steps: Sequence[Step]) -> list[tuple[Graph, list[Step]]]:

@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from fir.formats import load
-from fir.ir import DEFAULT, Fact, Graph, UnsupportedError, UsageError
-from fir.verify.feeds import Search, Trial, fitted, read_feed
-from fir.verify.pair import CLOSE, Demand, Mismatch, Pair, Runner
+from fir.ir import DEFAULT, Fact, Graph, UnsupportedError, UsageError, unknown_name
+from fir.verify.feeds import fitted, read_feed
+from fir.verify.mismatch import Mismatch
+from fir.verify.pair import Demand, Pair, Runner
 from fir.verify.randomness import seeded_alike
 from fir.verify.runtime import CANNOT_RUN, Feed, RunError, Runnable, onnxruntime
+from fir.verify.scatter import CLOSE
+from fir.verify.search import Search, Trial
 from fir.verify.segments import Segments
 from fir.verify.sizes import Sizes
 
@@ -35,7 +38,8 @@ class Comparison(NamedTuple):
         if self.mismatch:
             return f"the models differ: {self.mismatch}"
         text = f"the models agree on {counted(self.feeds, 'feed')}"
-        text += f" and at {counted(self.tensors, 'rewritten tensor')}" * bool(self.tensors)
+        if self.tensors:
+            text += f" and at {counted(self.tensors, 'rewritten tensor')}"
         if self.largest_gap > CLOSE:
             text += f"; outputs differ by up to {self.largest_gap:.1e} of their peak, as rounding alone makes them do"
         elif self.largest_gap:
@@ -53,6 +57,10 @@ def compare(
     It is an error if the first runs on none. The `demand` is that the "values" agree up to rounding, that all "bits"
     do, or that just the values do which are "finite" in the first model.
     """
+    if demand not in get_args(Demand):
+        raise unknown_name("demand", demand, get_args(Demand))
+    if isinstance(feeds, Mapping | str | os.PathLike):
+        raise UsageError("feeds are given as a list, even if there is just one")
     onnxruntime()
     before, after = (each if isinstance(each, Graph) else load(each) for each in (a, b))
     given = [fitted(each if isinstance(each, Mapping) else read_feed(each), before) for each in feeds]
@@ -60,11 +68,18 @@ def compare(
         return Comparison(Mismatch(None, reason, before, after, {}))
     before, after = seeded_alike(before, after)
     pair = Pair(Runner(before, _as_given(a)), Runner(after, _as_given(b)), demand, is_whole=True)
+    return _judged(pair, given, demand)
+
+
+def _judged(pair: Pair, given: list[Feed], demand: Demand) -> Comparison:
+    """First by the outputs, feed by feed, and then piece by piece."""
+    before, after = pair.before.graph, pair.after.graph
     ran: list[Feed] = []
     sizes: list[Sizes] = []
     for feed, outputs, used in _trials(pair, given):
         ran.append(feed)
-        sizes += [used] * (len(ran) > len(given) and used not in sizes)
+        if len(ran) > len(given) and used not in sizes:
+            sizes.append(used)
         if mismatch := pair.mismatch(feed, outputs, defer=True):
             located = Segments(before, after, [feed], demand).run()
             return Comparison(located.fault or located.doubt or mismatch, len(ran), sizes=tuple(sizes))

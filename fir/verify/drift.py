@@ -7,10 +7,10 @@ import numpy as np
 from fir.ir import Array, DType, Graph, OutPort
 from fir.ops import Placed, op, place
 from fir.verify.closeness import difference, is_float, peak, widened
-from fir.verify.feeds import Search
 from fir.verify.pair import Pair, Runner
 from fir.verify.randomness import seeded_alike
 from fir.verify.runtime import CANNOT_RUN, Feed
+from fir.verify.search import Search
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
 
@@ -44,7 +44,8 @@ def drift(before: Graph, after: Graph) -> Drift:
         return np.asarray(False)
 
     for name, want, got in zip(before.output_names, trial.outputs, results, strict=True):
-        changed += [name] * bool(difference(want, got, inexact))
+        if difference(want, got, inexact):
+            changed.append(name)
         if not np.isfinite(gaps).all():
             return Drift(f"the output {name!r} is no longer finite")
     return Drift("", max(gaps), tuple(changed))

@@ -1,94 +1,14 @@
-"""Finding feeds that a model accepts, by trying."""
+"""A user's own feeds, and their .npz files."""
 
-import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
 
 import numpy as np
 
-from fir.ir import DEFAULT, Graph, UsageError, unknown_name
-from fir.verify.pair import CHEAP_GUESS_SECONDS, GUESS_SECONDS, Pair
-from fir.verify.runtime import Data, Feed, RunError, survives_empty
-from fir.verify.sizes import Scheme, Sizes, SizeSpace, shape_of
-from fir.verify.values import FINITE_STYLES, STYLES, Inputs, Style
-
-_FEEDS, _FEEDS_IF_CHEAP = 7, 72
-_TRIES_PER_FEED = 4
-_MOST_SCHEMES = 150
-_MOST_ELEMENTS, _FEW_ELEMENTS = 1 << 24, 1 << 18  # in the dynamic inputs of one feed
-_SEARCH_STYLES: tuple[Style, ...] = ("normal", "positive", "zeros", "constant")
-
-
-class Trial(NamedTuple):
-    """A feed that the model accepted, and its outputs."""
-
-    feed: Feed
-    outputs: list[Data]
-    sizes: Sizes
-
-
-class Search:
-    """Iterating gives trials at several sizes and with several kinds of value. It is the same every time."""
-
-    def __init__(self, pair: Pair) -> None:
-        self.run, self.styles = pair.before, FINITE_STYLES if pair.finite else STYLES
-        self.inputs, self.space = Inputs(pair.before.graph), SizeSpace(pair.before.graph)
-        self.least = 0 if survives_empty(pair.before.graph, pair.after.graph) else 1
-        self.random = np.random.default_rng(0)
-        self.most_elements, self.is_cheap = _MOST_ELEMENTS, _is_cheap(pair.before.graph)
-        self.refusal: str | None = None  # why the first feed that failed did
-
-    def __iter__(self) -> Iterator[Trial]:
-        graph, variations = self.run.graph, self.space.variations()
-        for scheme, style in self._openings():
-            if first := self._try(self.space.sizes(scheme, variations[0]), style):
-                yield first
-                self.most_elements = max(_FEW_ELEMENTS, 2 * self._elements(first.sizes))
-                wanted = (_FEEDS_IF_CHEAP if self.is_cheap else _FEEDS) if graph.inputs else 1
-                tries = (self._vary(scheme, variations, style, turn) for turn in range(1, wanted * _TRIES_PER_FEED))
-                yield from islice(filter(None, tries), wanted - 1)
-                return
-
-    def _openings(self) -> Iterator[tuple[Scheme, Style]]:
-        schemes = list(islice(self.space.schemes(), _MOST_SCHEMES))
-        # Integers that stand for shapes or axes are hit only by luck, and luck takes many draws.
-        more = STYLES[:-1] * max(1, 60 // len(schemes)) if self.is_cheap else ()
-        return ((scheme, style) for style in (*_SEARCH_STYLES, *more) for scheme in schemes)
-
-    def _vary(self, scheme: Scheme, variations: list[list[int]], safe: Style, turn: int) -> Trial | None:
-        style, numbers, spread = self.styles[turn % len(self.styles)], variations[turn % len(variations)], 0
-        if turn >= 2 * len(variations):
-            numbers = self.random.choice([0, 1, 1, 2, 3, 3, 4, 6, 9], len(numbers)).tolist()
-            scheme, spread = scheme if turn % 2 else Scheme(scheme.unit), int(self.random.integers(8)) * (turn % 3 == 0)
-        sizes, usual = self.space.sizes(scheme, numbers, spread), self.space.sizes(scheme, variations[0])
-        override = turn % 2 == 1
-        return self._try(sizes, style, override) or self._try(sizes, safe) or self._try(usual, style, override)
-
-    def _try(self, sizes: Sizes, style: Style, override: bool = False) -> Trial | None:
-        sizes = {name: max(size, self.least) for name, size in sizes.items()}
-        if self._elements(sizes) > self.most_elements:
-            return None
-        if (feed := self.inputs.feed(sizes, style, self.random, override=override)) is None:
-            return None
-        try:
-            return Trial(feed, self.run(feed, CHEAP_GUESS_SECONDS if self.is_cheap else GUESS_SECONDS), sizes)
-        except RunError as error:
-            self.refusal = self.refusal or str(error)
-            return None
-
-    def _elements(self, sizes: Sizes) -> int:
-        facts = (self.run.graph.nodes[key].facts[0] for key in self.run.graph.inputs)
-        return sum(math.prod(shape_of(fact, sizes) or ()) for fact in facts if fact.size is None)
-
-
-def _is_cheap(graph: Graph) -> bool:
-    """Whether a run takes about no time."""
-    elements = sum(fact.size or 0 for node in graph.nodes.values() for fact in node.facts)
-    return sum(graph.op_counts.values()) <= 200 and graph.weight_bytes + elements <= 1 << 20
+from fir.ir import DEFAULT, Fact, Graph, UsageError, unknown_name
+from fir.verify.runtime import Data, Feed
 
 
 def read_feed(path: str | os.PathLike[str]) -> Feed:
@@ -102,6 +22,13 @@ def read_feed(path: str | os.PathLike[str]) -> Feed:
         raise UsageError(f"the feed {path} is not an .npz file of plain arrays: {error}") from None
 
 
+def write_feed(feed: Feed, path: Path) -> None:
+    """An .npz file of plain arrays. An empty optional is left out."""
+    arrays = {name: np.asarray(data) for name, data in feed.items() if data is not None}
+    arrays = {name: array.astype(str) if array.dtype == object else array for name, array in arrays.items()}
+    np.savez(path, allow_pickle=False, **arrays)
+
+
 def fitted(feed: Feed, graph: Graph) -> Feed:
     """A user's feed, checked against the graph's inputs. An .npz file forgets sequences and types that numpy lacks."""
     nodes = {graph.nodes[key].name: graph.nodes[key] for key in graph.inputs}
@@ -111,11 +38,13 @@ def fitted(feed: Feed, graph: Graph) -> Feed:
     for name, node in nodes.items():
         if name not in feed and DEFAULT not in node.notes and node.facts[0].container != "optional":
             raise UsageError(f"a feed has no value for the input {name!r}")
+    return {name: _restored(data, nodes[name].facts[0]) for name, data in feed.items()}
 
-    def restored(data: Data, name: str) -> Data:
-        fact = nodes[name].facts[0]
-        if isinstance(data, np.ndarray) and data.dtype.kind == "V" and data.itemsize == fact.dtype.numpy.itemsize:
+
+def _restored(data: Data, fact: Fact) -> Data:
+    if isinstance(data, np.ndarray):
+        if data.dtype.kind == "V" and data.itemsize == fact.dtype.numpy.itemsize:
             return data.view(fact.dtype.numpy)
-        return list(data) if fact.container == "sequence" else data
-
-    return {name: restored(data, name) for name, data in feed.items()}
+        if not data.dtype.isnative:  # the runtime would read the bytes in its own order
+            data = data.astype(data.dtype.newbyteorder("="))
+    return list(data) if fact.container == "sequence" else data

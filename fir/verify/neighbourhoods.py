@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import cycle, islice
 from typing import NamedTuple
@@ -13,7 +13,8 @@ from fir.ir import CONSTANT, Dim, DType, Fact, Graph, OutPort, dims
 from fir.rewriting import Step
 from fir.verify.cutting import Cone, balanced, cone, extract, record
 from fir.verify.flow import free_values
-from fir.verify.pair import CHEAP_GUESS_SECONDS, Demand, Mismatch, Pair, Runner
+from fir.verify.mismatch import Mismatch
+from fir.verify.pair import CHEAP_GUESS_SECONDS, Demand, Pair, Runner
 from fir.verify.randomness import seeded_alike
 from fir.verify.runtime import CANNOT_RUN, Feed, survives_empty
 from fir.verify.shaking import NEVER_ROUND
@@ -67,8 +68,7 @@ class Neighbourhoods:
 
     def _run(self, step: Step, graphs: tuple[Graph, Graph]) -> Finding:
         graphs = seeded_alike(*graphs)
-        demand: Demand = "finite" if not step.exact else "bits" if all(map(_is_reproducible, graphs)) else "values"
-        pair, ran = Pair(Runner(graphs[0]), Runner(graphs[1]), demand), 0
+        pair, ran = Pair(Runner(graphs[0]), Runner(graphs[1]), _demand(step, graphs)), 0
         with suppress(*CANNOT_RUN):
             pair.before.load()
             for feed, sizes, wanted in self._feeds(graphs[0], step.exact):
@@ -90,16 +90,20 @@ class Neighbourhoods:
         inputs, random = Inputs(graph), np.random.default_rng(0)
         styles = cycle(STYLES if exact else FINITE_STYLES)
         for turn, known in enumerate(islice(cycle(self.sizes), _TRIES if facts else 1)):
-            guesses = cycle(
-                [_GUESSES[turn // 2 % len(_GUESSES)]] if turn % 2 == 0 else random.integers(1, 5, 7).tolist()
-            )
+            guesses = cycle(random.integers(1, 5, 7).tolist() if turn % 2 else [_GUESSES[turn // 2 % len(_GUESSES)]])
             sizes = {**{name: within(atom, next(guesses)) for name, atom in symbols.items()}, **known}
             elements = sum(math.prod(shape_of(f, sizes) or ()) for node in graph.nodes.values() for f in node.facts)
             if elements < _TOO_LARGE and (feed := inputs.feed(sizes, next(styles), random)) is not None:
-                for name, fact in facts.items():
-                    if fact.contents and None not in (items := [evaluated(each, sizes) for each in fact.contents]):
-                        feed = {**feed, name: np.array(items).astype(fact.dtype.numpy).reshape(feed[name].shape)}
-                yield feed, sizes, _FEEDS_IF_LARGE if elements > _LARGE else _FEEDS
+                yield _with_known_contents(feed, facts, sizes), sizes, _FEEDS_IF_LARGE if elements > _LARGE else _FEEDS
+
+
+def _with_known_contents(feed: Feed, facts: Mapping[str, Fact], sizes: Sizes) -> Feed:
+    """An input that is known to hold sizes gets those, and not made-up numbers."""
+    known = {}
+    for name, fact in facts.items():
+        if fact.contents and None not in (items := [evaluated(each, sizes) for each in fact.contents]):
+            known[name] = np.array(items).astype(fact.dtype.numpy).reshape(feed[name].shape)
+    return {**feed, **known}
 
 
 def _cones(step: Step, stops: Callable[[Graph, OutPort, bool], bool]) -> tuple[Cone, Cone] | None:
@@ -132,6 +136,12 @@ def _graphs(step: Step, cones: tuple[Cone, Cone]) -> tuple[Graph, Graph]:
 def _name(step: Step, output: str | None) -> str | None:
     old = step.replaced[int(output.removeprefix("output"))][0] if output else None
     return old and (step.before.nodes[old.node].label(old.index) or output)
+
+
+def _demand(step: Step, graphs: tuple[Graph, Graph]) -> Demand:
+    if not step.exact:
+        return "finite"
+    return "bits" if all(map(_is_reproducible, graphs)) else "values"
 
 
 def _is_reproducible(graph: Graph) -> bool:

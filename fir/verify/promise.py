@@ -10,13 +10,13 @@ from fir.verify.cutting import record
 from fir.verify.runtime import CANNOT_RUN, Feed
 
 
-def is_out_of_bounds(graph: Graph, feed: Feed) -> bool:
+def is_outside_promise(graph: Graph, feed: Feed) -> bool:
+    """Only an empty input, or an integer one that holds a 0, is looked into."""
     arrays = {name: data for name, data in feed.items() if isinstance(data, np.ndarray)}
     if any(array.size == 0 for array in arrays.values()):
         return _is_invalid(graph, arrays) or _copies_another_size(graph, feed)
-    return any(array.dtype.kind in "iu" and not array.all() for array in arrays.values()) and _copies_another_size(
-        graph, feed
-    )
+    holds_zero = any(array.dtype.kind in "iu" and not array.all() for array in arrays.values())
+    return holds_zero and _copies_another_size(graph, feed)
 
 
 def is_refused_as_empty(error: Exception, feed: Feed) -> bool:

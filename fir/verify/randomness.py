@@ -1,5 +1,6 @@
 """Has two models draw the same random numbers."""
 
+from collections import Counter
 from itertools import count
 
 from fir.ir import Graph, Node, everywhere
@@ -12,18 +13,19 @@ def is_random(graph: Graph) -> bool:
 
 def seeded_alike(a: Graph, b: Graph) -> tuple[Graph, Graph]:
     """Both graphs with a seed on every random node: the same where the names are, and otherwise by position."""
-    first, second = ([node.label() for part in g.walk() for node in _draws(part).values()] for g in (a, b))
-    shared = [name for name in first if name and first.count(name) == 1 == second.count(name)]
+    first, second = (Counter(node.label() for part in g.walk() for node in _draws(part).values()) for g in (a, b))
+    names = (name for name in first if name and first[name] == second[name] == 1)
+    shared = {name: number for number, name in enumerate(names)}
     return _seeded(a, shared) if first else a, _seeded(b, shared) if second else b
 
 
-def _seeded(graph: Graph, shared: list[str]) -> Graph:
+def _seeded(graph: Graph, shared: dict[str, int]) -> Graph:
     spare = count(len(shared))
 
     def seed(part: Graph) -> Graph:
         draft = part.draft()
         for key, node in _draws(part).items():
-            number = shared.index(node.label()) if node.label() in shared else next(spare)
+            number = shared[node.label()] if node.label() in shared else next(spare)
             if "seed" not in node.attrs:
                 # The runtime's generator starts almost alike from neighbouring seeds.
                 attrs = part.header.semantics.complete(node.op, {**node.attrs, "seed": (number + 1) * 104729})

@@ -23,6 +23,7 @@ Runnable: TypeAlias = Graph | ModelProto | str | os.PathLike[str]
 
 _LARGEST_IN_MEMORY = 16 << 20  # bytes of weights; more go by way of a file, which the runtime maps
 _FATAL_ONLY = 4
+_BEYOND_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
 
 
 class RunError(Error):
@@ -53,10 +54,10 @@ class Session:
             save(model, path := Path(self._folder.name, "model.onnx"), external_data=True)
             model = path
         model = to_onnx(model) if isinstance(model, Graph) else model
-        source, options = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model), _options()
+        source = model.SerializeToString() if isinstance(model, ModelProto) else os.fspath(model)
         try:
             self._session = onnxruntime().InferenceSession(
-                source, options, providers=["CPUExecutionProvider"], enable_fallback=False
+                source, _options(), providers=["CPUExecutionProvider"], enable_fallback=False
             )
         except Exception as error:  # its exceptions share no other base
             raise RunError(_reason(error)) from None
@@ -89,9 +90,6 @@ def run(model: Runnable, feed: Feed) -> list[Data]:
 def survives_empty(*graphs: Graph) -> bool:
     """False if an empty tensor may make the runtime end the whole process, or if that is not known."""
     return not any(op in ("LSTM", "GRU", "Einsum") or "::" in op for graph in graphs for op in graph.op_counts)
-
-
-_BEYOND_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
 
 
 @cache

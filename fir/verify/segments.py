@@ -9,7 +9,8 @@ from fir.ir import Array, Graph, OutPort
 from fir.verify.alignment import Alignment, Claim, Segment
 from fir.verify.cutting import record
 from fir.verify.flow import MOVES, decide_sizes
-from fir.verify.pair import Demand, Mismatch, Pair, Runner
+from fir.verify.mismatch import Mismatch
+from fir.verify.pair import Demand, Pair, Runner
 from fir.verify.randomness import is_random
 from fir.verify.runtime import CANNOT_RUN, Data, Feed
 

@@ -1,7 +1,7 @@
 """Guessing the dynamic sizes that a model accepts. Their names rarely say that a mask is as long as past plus new."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import combinations, permutations
+from itertools import combinations, permutations, product
 from typing import NamedTuple, TypeAlias
 
 from fir.ir import Dim, Fact, Graph, Poly, dims
@@ -33,8 +33,9 @@ class SizeSpace:
             for axis, size in enumerate(fact.shape or ()):
                 for atom in symbols_in([size]):
                     self.bounds[atom.text] = atom
-                    part = (axis and (pattern, axis, "mask" in node.name)) if atom.text[0] == "?" else atom.text
-                    groups.setdefault(part, []).append(atom.text)
+                    # Unnamed first axes are all the batch. Others go together if their inputs look alike.
+                    role = (pattern, axis, "mask" in node.name) if axis else 0
+                    groups.setdefault(role if atom.text.startswith("?") else atom.text, []).append(atom.text)
         self.groups = list(groups.values())
         self.mentioned = _mentioned_sizes(graph)
 
@@ -44,15 +45,18 @@ class SizeSpace:
         some = every[:_MOST_RELATED]
         equal = tuple((i, (1,), 0) for i in every[2:])
         yield Scheme()
+        # One size is the sum of two others, as a mask's length is of past and new.
         for first, second in reversed(list(combinations(some, 2))):
             yield from (Scheme(1, ((i, (first, second), 0),)) for i in some if i not in (first, second))
+        # Larger sizes: with or without a batch of 1, with or without equal sides, and then all equal.
         for unit in _UNITS if every else ():
-            for batch in ((), ((0, (), 1),)):
-                yield from (
-                    Scheme(unit, batch + more) for more in dict.fromkeys([(), equal]) if unit > 1 or batch + more
-                )
+            for batch, sides in product(((), ((0, (), 1),)), dict.fromkeys([(), equal])):
+                if unit > 1 or batch or sides:
+                    yield Scheme(unit, batch + sides)
             yield Scheme(unit, ((0, (), 2 * unit), *((i, (0,), 0) for i in every[1:])))
+        # One size equals another, or is larger by 1.
         yield from (Scheme(1, ((i, (j,), more),)) for more in (0, 1) for i, j in permutations(some, 2))
+        # One size, or all, can only be a certain number.
         for size in (1, *self.mentioned, 0) if every else ():
             yield from (Scheme(1, ((i, (), size),)) for i in some)
             yield Scheme(1, tuple((i, (), size) for i in every))

@@ -15,6 +15,7 @@ Style: TypeAlias = Literal["normal", "edges", "zeros", "tiny", "large", "constan
 FINITE_STYLES: tuple[Style, ...] = ("normal", "edges", "zeros", "large", "tiny", "positive", "constant", "huge")
 STYLES: tuple[Style, ...] = (*FINITE_STYLES, "nonfinite")
 
+_PLAUSIBLE = ("normal", "edges", "positive")  # in these styles, masks and lengths are what their names say
 _EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.5, 1 - 2**-20, 1e-9, -1e-9, 6.0, -20.0)
 _WORDS = ("", "a", "The", "fir tree", "1.5", "\u00e9t\u00e9")
 _FEW = 8  # an input with at most so many elements is a setting rather than data
@@ -47,33 +48,38 @@ class Inputs:
         name = self.graph.nodes[key].name
         if fact.element and fact.container in ("sequence", "optional"):
             items = [self._data(key, fact.element, shape, length, style, random) for _ in range(random.integers(2, 4))]
-            return items if fact.container == "sequence" else None if style == "zeros" else items[0]
+            if fact.container == "sequence":
+                return items
+            return None if style == "zeros" else items[0]
         if not fact.dtype:
             raise UnsupportedError(f"cannot make up a value for the input {name!r}, which is {fact}; give a feed")
         if fact.shape is None:
             shape = (2, 3, 4, 4)[: random.integers(5)]
-        if fact.dtype is DType.STRING:
-            array = np.asarray(random.choice(_WORDS, shape))
-        elif "mask" in name.lower() and style in ("normal", "edges", "positive") and shape:
-            array = _mask(shape, style, random)
-        elif fact.dtype is DType.BOOL:
-            array = np.asarray(random.random(shape) < (0 if style == "zeros" else 0.5))
-        elif not fact.dtype.is_integer:
-            array = _gentle(shape, random) if key in self.steering else floats(shape, style, fact.dtype, random)
-        elif table := self.tables[key]:
-            ends = style in ("edges", "huge")
-            array = np.asarray(random.choice([0, table - 1], shape) if ends else random.integers(table, size=shape))
-        elif (
-            re.search(r"len(gth)?s?(_|$)", name.lower()) and len(shape) < 2 and style in ("normal", "edges", "positive")
-        ):
-            array = np.asarray(length - random.integers(1 + length // 2 * (style == "edges"), size=shape))
-        else:
-            array = _integers(shape, style, fact.dtype, key in self.steering, random)
         with np.errstate(all="ignore"):
-            return array.astype(fact.dtype.numpy)
+            return self._elements(key, fact.dtype, shape, length, style, random).astype(fact.dtype.numpy)
+
+    def _elements(
+        self, key: int, dtype: DType, shape: tuple[int, ...], length: int, style: Style, random: np.random.Generator
+    ) -> Array:
+        name, steers = self.graph.nodes[key].name.lower(), key in self.steering
+        if dtype is DType.STRING:
+            return np.asarray(random.choice(_WORDS, shape))
+        if "mask" in name and style in _PLAUSIBLE and shape:
+            return _mask(shape, style, random)
+        if dtype is DType.BOOL:
+            return np.asarray(random.random(shape) < (0 if style == "zeros" else 0.5))
+        if not dtype.is_integer:
+            return _gentle(shape, random) if steers else _floats(shape, style, dtype, random)
+        if table := self.tables[key]:
+            ends = style in ("edges", "huge")
+            return np.asarray(random.choice([0, table - 1], shape) if ends else random.integers(table, size=shape))
+        if re.search(r"len(gth)?s?(_|$)", name) and style in _PLAUSIBLE and len(shape) < 2:
+            most_padding = length // 2 if style == "edges" else 0
+            return np.asarray(length - random.integers(most_padding + 1, size=shape))
+        return _integers(shape, style, dtype, steers, random)
 
 
-def floats(shape: tuple[int, ...], style: Style, dtype: DType, random: np.random.Generator) -> Array:
+def _floats(shape: tuple[int, ...], style: Style, dtype: DType, random: np.random.Generator) -> Array:
     """Large ones stay far from overflow, where reassociating is allowed to matter."""
     normal, narrow = random.standard_normal(shape), dtype.bits <= 16
     match style:
@@ -98,22 +104,20 @@ def _gentle(shape: tuple[int, ...], random: np.random.Generator) -> Array:
 
 def _mask(shape: tuple[int, ...], style: Style, random: np.random.Generator) -> Array:
     """Ones, and then padding."""
-    padding = random.integers(1 + shape[-1] // 2 * (style != "positive"), size=(*shape[:-1], 1))
+    most_padding = 0 if style == "positive" else shape[-1] // 2
+    padding = random.integers(most_padding + 1, size=(*shape[:-1], 1))
     return np.asarray(np.arange(shape[-1]) < shape[-1] - padding)
 
 
 def _integers(shape: tuple[int, ...], style: Style, dtype: DType, steers: bool, random: np.random.Generator) -> Array:
     limits = ml_dtypes.iinfo(dtype.numpy)  # type: ignore[no-untyped-call]
-    least, most = (
-        int(limits.min) + (limits.min < 0),
-        int(limits.max),
-    )  # the very least, divided by -1, kills the process
+    most = int(limits.max)
+    least = -most if limits.min < 0 else 0  # the very least, divided by -1, kills the process
     if style in ("zeros", "constant"):
         return np.full(shape, int(style == "constant"))
     if style == "huge" and not steers:
-        return np.asarray(
-            random.choice(np.array([least, most, most // 2 + 2, min(most, 2**24 + 1), 1], dtype.numpy), shape)
-        )
+        extremes = np.array([least, most, most // 2 + 2, min(most, 2**24 + 1), 1], dtype.numpy)
+        return np.asarray(random.choice(extremes, shape))
     if dtype.bits <= 8 and not steers:
         return np.asarray(random.integers(least, most + 1, shape))
     low, high = {"normal": (1, 4), "positive": (0, 2), "large": (-7, 8) if steers else (-300, 300)}.get(style, (-2, 7))

@@ -208,6 +208,22 @@ def test_if_no_input_runs_that_is_an_error_until_a_feed_is_given():
         compare(picky, picky, [{"keys": np.array(5)}])
 
 
+def test_a_feed_is_read_in_its_own_byte_order_and_a_mismatch_is_saved(tmp_path):
+    feed = {"x": np.full((1, 4), 0.1, ">f4")}
+    mismatch = compare(chain("y = Sin(x)"), chain("y = Cos(x)"), [feed]).mismatch
+    assert "0.0998" in mismatch.reason
+    mismatch.save(f"{tmp_path}/saved")
+    assert not compare(*(tmp_path / f"saved/{name}.onnx" for name in ("before", "after")), tmp_path.glob("*/feed.npz"))
+
+
+def test_wrong_arguments_are_named():
+    graph = chain("y = Neg(x)")
+    with pytest.raises(fir.UsageError, match="the nearest are 'bits'"):
+        compare(graph, graph, demand="bit")
+    with pytest.raises(fir.UsageError, match="as a list"):
+        compare(graph, graph, {"x": np.ones((1, 4), np.float32)})
+
+
 def test_a_second_model_that_does_not_load_differs():
     before = chain("y = Neg(x)")
     after = fir.to_onnx(before)
