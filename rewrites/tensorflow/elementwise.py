@@ -105,7 +105,13 @@ def lower_floor_div(x: Value, y: Value) -> Value:
     """FloorDiv rounds down, where an integer Div rounds toward 0."""
     if x.dtype.is_float:
         return op.Floor(x / y)
-    return x / y if is_never_negative(x) and is_never_negative(y) else (x - op.Mod(x, y)) / y
+    if x.dtype.numpy.kind == "u" or (is_never_negative(x) and is_never_negative(y)):
+        return x / y
+    if x.sizes is not None:  # inference follows this form, which wraps around only near the ends of the type
+        return (x - op.Mod(x, y)) / y
+    rest = op.Mod(x, y, fmod=1) * op.Sign(y)  # negative where Div has rounded up
+    rest = cast(rest, DType.INT32) if x.dtype is DType.INT16 else rest  # ONNX Runtime has no Clip for these
+    return x / y + cast(op.Clip(rest, -1, 0), x.dtype)
 
 
 @lowering("FloorMod")

@@ -98,6 +98,14 @@ def test_precision_near_zero(op, function):
     np.testing.assert_allclose(run(graph, feed)[0], function(x), rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint64])
+def test_floor_div_does_not_wrap_around(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    numbers = [n for n in (low, low + 1, -(2**31) - 5, -3, 1, 3, 2**31 + 5, high) if n and low <= n <= high]
+    x, y = np.meshgrid(*[np.array(numbers, dtype)] * 2)
+    np.testing.assert_array_equal(run(*converted("FloorDiv", Fed(x), Fed(y)))[0], x // y, strict=True)
+
+
 def test_select_needs_no_rank():
     graph, feed = converted("Select", Fed(ROWS), Fed(M, None), Fed(-M, None))
     assert_gives(graph, feed, np.where(ROWS[:, None], M, -M))
