@@ -41,7 +41,7 @@ def recover_conditionals(graph: Graph) -> Graph:
 @graph_pass(phase="front", when=is_tensorflow, after=["recover_conditionals"])
 def drop_control_edges(graph: Graph) -> Graph:
     """Control edges go, and with them each Assert and NoOp and whatever only they needed."""
-    from rewrites.tensorflow.structure import without_control_edges
+    from rewrites.tensorflow.preparing import without_control_edges
 
     return without_control_edges(graph)
 
@@ -49,7 +49,7 @@ def drop_control_edges(graph: Graph) -> Graph:
 @graph_pass(phase="front", when=is_tensorflow, after=["drop_control_edges"])
 def inline_tensorflow_calls(graph: Graph) -> Graph:
     """Each call of a TensorFlow function becomes the function's nodes."""
-    from rewrites.tensorflow.structure import inline_call
+    from rewrites.tensorflow.preparing import inline_call
 
     return inline_call(graph)
 
@@ -69,7 +69,7 @@ def lower_tensorflow(graph: Graph) -> Graph:
 @graph_pass(phase="front", when=is_tensorflow, after=["lower_tensorflow"])
 def leave_tensorflow(graph: Graph) -> Graph:
     """The graph is now an ONNX graph, or else one error lists all that could not be lowered."""
-    from rewrites.tensorflow.structure import without_domain
+    from rewrites.tensorflow.leaving import without_domain
 
     return without_domain(graph, lowering_rules())
 

@@ -7,16 +7,8 @@ from rewrites.common.cuts import END
 from rewrites.control.counters import counter_of
 from rewrites.control.order import Reversal
 from rewrites.control.repeats import LOOP, Repeat, Rows, State, number_in
-from rewrites.tensorflow.buffers import (
-    MANY_ROWS,
-    ONE_ROW,
-    Blank,
-    Write,
-    int64,
-    length_of,
-    row_written,
-    scattered,
-)
+from rewrites.tensorflow.buffers import MANY_ROWS, ONE_ROW, Blank, Write, length_of, row_written, scattered
+from rewrites.tensorflow.idioms import int64
 
 array = value("array").such_that(lambda each: bool(each.rank))
 index = value("index").such_that(lambda each: each.rank is not None)
@@ -125,17 +117,17 @@ def stack_array_writes(m: Match) -> dict[Value, Value] | None:
 
 def _stacked_instead(loop: Repeat, state: State, write: Write) -> dict[Value, Value] | None:
     initial, blank = state.initial, Blank.of(state.initial)
-    step = (counter.step if (counter := counter_of(loop, write.at)) else None) if write.at else 1
-    if blank and blank.is_ragged:
-        return None
+    step = 1 if write.at is None else (counter := counter_of(loop, write.at)) and counter.step
     # Only an earlier write tells the shape of the rows for certain, which a Loop that takes no step does not.
-    if step not in (-1, 0, 1) or not state.final or not (blank.size.rank == 0 if blank else initial.op == "ScatterND"):
+    has_plain_start = (blank.size.rank == 0 and not blank.is_ragged) if blank else initial.op == "ScatterND"
+    if step not in (-1, 0, 1) or not state.final or not has_plain_start:
         return None
-    others = [each for each in loop.states if each != state]
-    results = loop._replace(states=others, stacks=[*loop.stacks, Rows(state.final, write.data)]).rebuilt()
+    rest = [each for each in loop.states if each != state]
+    results = loop._replace(states=rest, stacks=[*loop.stacks, Rows(state.final, write.data)]).rebuilt()
     if not (rows := results[state.final]).shape:
         return None
-    first = int64(loop.at_first_step([write.at])[0] if write.at else blank.size if blank else _size_of(initial))
+    end = blank.size if blank else _size_of(initial)
+    first = int64(loop.at_first_step([write.at])[0] if write.at else end)
     if step == 0:
         rows = op.Slice(rows, [-1], [END], [0])
     elif step == -1:

@@ -11,6 +11,7 @@ import numpy as np
 from fir.ir import DType, OutPort, Shape, Tensor, bodies_of, dims
 from fir.ops import Placed, Value, as_value, op
 from rewrites.control.repeats import number_in
+from rewrites.tensorflow.idioms import int64
 
 _LIST, _ARRAY = "tf::TensorList", "tf::TensorArray"
 # For each operator, the slots of the array, the index and what is written. A TensorArray's content follows its flow.
@@ -83,10 +84,6 @@ class Blank(NamedTuple):
         return op.Pad(rows, op.Concat(before, rest, op.Max(after, 0) if grows else after, rest, axis=0))
 
 
-def int64(number: Value) -> Value:
-    return number if number.dtype is DType.INT64 else op.Cast(number, DType.INT64)
-
-
 def as_sizes(number: Value) -> Value:
     """A scalar as an int64 vector."""
     return op.Reshape(int64(number), [1])
@@ -129,17 +126,19 @@ def _later_readers(array: Placed) -> Iterator[Placed]:
 
 def row_written(array: Placed) -> Shape | None:
     """The shape of a row that is written to an array further on, if one is known yet."""
-    writes = ((each, Write.of(each)) for each in _later_readers(array))
-    shapes = (
-        write.data.shape[each.op in MANY_ROWS :] for each, write in writes if write and write.data.shape is not None
-    )
-    return next(shapes, None)
+    for reader in _later_readers(array):
+        if (write := Write.of(reader)) and (shape := write.data.shape) is not None:
+            return shape[1:] if reader.op in MANY_ROWS else shape
+    return None
 
 
 def _may_be_ragged(array: Value, element_shape: Value | None) -> bool:
     """Whether the elements may differ in shape, and are only ever read in ways that allow it."""
-    is_static = element_shape is not None and min(element_shape.ints or [0 if element_shape.shape == (0,) else -1]) >= 0
-    if is_static or array.attrs.get("identical_element_shapes") or not isinstance(array, Placed):
+    if _is_static(element_shape) or array.attrs.get("identical_element_shapes") or not isinstance(array, Placed):
         return False
     kinds = {each.op for each in _later_readers(array)}
     return bool(kinds & _ANY_SHAPES) and not kinds & _ONE_SHAPE
+
+
+def _is_static(element_shape: Value | None) -> bool:
+    return element_shape is not None and (element_shape.shape == (0,) or min(element_shape.ints or [-1]) >= 0)

@@ -11,9 +11,9 @@ from fir.formats.tensorflow import CONTROL
 from fir.ir import DType, Graph, ModelError, Node, OutPort, everywhere
 from fir.ops import Placed, Value, constant
 from rewrites.control.copying import copied
-from rewrites.tensorflow.structured import either_branch, numbered_branch, put_in
+from rewrites.tensorflow.structured import MERGE, SWITCH, either_branch, numbered_branch, put_in
 
-MERGE, SWITCH, SWITCH_N = "tf::Merge", "tf::Switch", "tf::_SwitchN"
+SWITCH_N = "tf::_SwitchN"
 
 Guard: TypeAlias = frozenset[tuple[OutPort, int]]  # each a predicate, and which output of its Switches
 _ALWAYS: Guard = frozenset()

@@ -7,19 +7,8 @@ import numpy as np
 from fir.ir import Dim
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, ints, once, others, rule, value
-from rewrites.tensorflow.lowering import (
-    PREFIX,
-    divided,
-    elements_of,
-    filled,
-    ints_of,
-    lowering,
-    number,
-    require,
-    size_of,
-    static_shape_of,
-    vector,
-)
+from rewrites.tensorflow.idioms import divided, elements_of, filled, number, size_of, vector
+from rewrites.tensorflow.lowering import PREFIX, ints_of, lowering, require, static_shape_of
 from rewrites.tensorflow.windows import Layout, Window
 
 Ints = tuple[int, ...]
@@ -31,10 +20,11 @@ def _layout(kind: str, data_format: str) -> Layout:
 
 
 def _convolving(
-    layout: Layout, x: Value, w: Value, strides: Ints, dilations: Ints, pads: Ints
+    x: Value, w: Value, pads: Ints, *, kind: str, strides: Ints, data_format: str = "", dilations: Ints = (), **_: Any
 ) -> tuple[Layout, Window, int, int]:
     """The layout and the window of a convolution, and the last two sizes of its filter."""
     *spatial, inputs, outputs = static_shape_of(w, "filter")
+    layout = _layout(kind, data_format)
     kernel = layout.per_axis(spatial, 1)
     layout = layout.for_window(x, kernel, strides, pads)
     return layout, Window(layout.spatial(kernel), layout.steps(strides), layout.steps(dilations)), inputs, outputs
@@ -53,23 +43,11 @@ def _padding(mode: str, explicit: Ints, layout: Layout, window: Window, x: Value
 
 
 @lowering("Conv2D", "Conv3D", _DEPTHWISE)
-def lower_conv(
-    x: Value,
-    w: Value,
-    *,
-    kind: str,
-    strides: Ints,
-    padding: str,
-    explicit_paddings: Ints = (),
-    data_format: str = "",
-    dilations: Ints = (),
-) -> Value:
+def lower_conv(x: Value, w: Value, *, padding: str, explicit_paddings: Ints = (), **rest: Any) -> Value:
     """A convolution is a Conv between Transposes. A depthwise one has a group for each channel."""
-    layout, window, inputs, outputs = _convolving(
-        _layout(kind, data_format), x, w, strides, dilations, explicit_paddings
-    )
+    layout, window, inputs, outputs = _convolving(x, w, explicit_paddings, **rest)
     x = layout.to_onnx(x)
-    if kind == _DEPTHWISE:
+    if rest["kind"] == _DEPTHWISE:
         group, inputs, outputs = inputs, 1, inputs * outputs
     else:
         group = channels // inputs if isinstance(channels := size_of(x, 1), int) else 1
@@ -81,21 +59,10 @@ def lower_conv(
 
 @lowering("Conv2DBackpropInput", "Conv3DBackpropInputV2")
 def lower_conv_transpose(
-    shape: Value,
-    w: Value,
-    x: Value,
-    *,
-    kind: str,
-    strides: Ints,
-    padding: str,
-    explicit_paddings: Ints = (),
-    data_format: str = "",
-    dilations: Ints = (),
+    shape: Value, w: Value, x: Value, *, padding: str, explicit_paddings: Ints = (), **rest: Any
 ) -> Value:
     """The gradient of a convolution is a ConvTranspose, cut or extended to the shape asked for."""
-    layout, window, outputs, inputs = _convolving(
-        _layout(kind, data_format), x, w, strides, dilations, explicit_paddings
-    )
+    layout, window, outputs, inputs = _convolving(x, w, explicit_paddings, **rest)
     x, filters, count = layout.to_onnx(x), _filters(w, window, outputs, inputs), len(window.kernel)
     given = elements_of(shape, "output shape")
     asked = given if len(given) == layout.rank else layout.per_axis(given, outputs)
@@ -164,8 +131,8 @@ def lower_dilated_conv(m: Match) -> Value | None:
     if not plain or pads is None or min(pads) < 0:
         return None
     is_sequence = m.root.operands[0] != m[convolved]
-    extra = (0, 0) * is_sequence
-    changes = {"dilations": (1, *(1,) * is_sequence, *m[block], 1), "explicit_paddings": (0, 0, *extra, *pads, 0, 0)}
+    block_sizes, pads = ((1, *m[block]), [0, 0, *pads]) if is_sequence else (m[block], pads)
+    changes = {"dilations": (1, *block_sizes, 1), "explicit_paddings": (0, 0, *pads, 0, 0)}
     if len(changes["dilations"]) != len(given["strides"]):
         return None
     image = op.Unsqueeze(m[x], (1,)) if is_sequence else m[x]

@@ -6,17 +6,8 @@ from functools import reduce
 from fir.ir import DType
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Rule, many, others, rule
-from rewrites.tensorflow.lowering import (
-    PREFIX,
-    cast,
-    filled,
-    is_never_negative,
-    lowering,
-    number,
-    one_per_output,
-    rank_of,
-    require,
-)
+from rewrites.tensorflow.idioms import cast, filled, is_never_negative, number
+from rewrites.tensorflow.lowering import PREFIX, lowering, one_per_output, rank_of, require
 
 _PASSING_ON = (
     "Identity", "IdentityN", "CheckNumerics", "CheckNumericsV2", "EnsureShape", "PlaceholderWithDefault",
@@ -77,8 +68,7 @@ FORMULAS = [
     _formula("Square", lambda x: x * x),
     _formula("SquaredDifference", lambda x, y: (difference := x - y) * difference),
     _formula("TruncateDiv", lambda x, y: _truncated(x / y)),
-    _formula("TruncateMod", lambda x, y: op.Mod(x, y, fmod=1)),
-    _formula("Mod", lambda x, y: op.Mod(x, y, fmod=1)),
+    *(_formula(kind, lambda x, y: op.Mod(x, y, fmod=1)) for kind in ("TruncateMod", "Mod")),
     _formula("Xdivy", lambda x, y: op.Where(op.Equal(x, 0), x, x / y)),
     _formula("Xlogy", lambda x, y: op.Where(op.Equal(x, 0), x, x * op.Log(y))),
     _formula("ZerosLike", lambda x: filled(op.Shape(x), number(0, x))),

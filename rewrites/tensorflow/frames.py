@@ -10,10 +10,9 @@ from fir.formats.tensorflow import CONTROL
 from fir.ir import OUTPUT, Draft, Graph, GraphError, ModelError, OutPort
 from fir.ops import Placed, Value, op
 from rewrites.control.copying import copied, describe
-from rewrites.tensorflow.structured import State, put_in, while_loop
+from rewrites.tensorflow.structured import MERGE, SWITCH, State, put_in, while_loop
 
-ENTER, EXIT, MERGE, SWITCH = "tf::Enter", "tf::Exit", "tf::Merge", "tf::Switch"
-CONDITION, NEXT = "tf::LoopCond", "tf::NextIteration"
+ENTER, EXIT, CONDITION, NEXT = "tf::Enter", "tf::Exit", "tf::LoopCond", "tf::NextIteration"
 
 
 class Variable(NamedTuple):
@@ -66,7 +65,8 @@ class Frame:
                     self.inner = node.attrs.get("frame_name", "")
                 elif key not in self.members:
                     self.members[key] = None
-                    stack += [key] * (node.op != EXIT)
+                    if node.op != EXIT:
+                        stack.append(key)
 
     def malformed(self, reason: str) -> ModelError:
         return ModelError(f"the while loop {self.name!r} is malformed: {reason}")

@@ -9,18 +9,8 @@ from fir.ir import DType, dims
 from fir.ops import Value, constant, op
 from fir.rewriting import Match, P, ints, rule, value
 from rewrites.common.cuts import END
-from rewrites.tensorflow.lowering import (
-    cast,
-    divided,
-    elements_of,
-    int64,
-    ints_of,
-    lowering,
-    rank_of,
-    reshaped,
-    size_of,
-    vector,
-)
+from rewrites.tensorflow.idioms import cast, divided, elements_of, int64, reshaped, size_of, vector
+from rewrites.tensorflow.lowering import ints_of, lowering, rank_of
 from rewrites.tensorflow.windows import Layout
 
 _NHWC = Layout.of("NHWC")
@@ -55,15 +45,10 @@ def _by_own_statistics(x: Value, scale: Value, offset: Value, rank: int, epsilon
         variance = op.ReduceMean((centred := x - mean) * centred, axes, keepdims=0)
         return op.BatchNormalization(x, scale, offset, op.Squeeze(mean, axes), variance, epsilon=epsilon)
     # Keras normalizes a layer this way: it reshapes rows to [1, rows, width, 1], and scales them afterwards.
-    rows, width = x.operand(0) if x.op == "Reshape" else None, x.shape and dims.product(x.shape[2:])
-    if (
-        rows
-        and rows.shape
-        and isinstance(width, int)
-        and rows.shape[-1] == width
-        and _all(scale, 1)
-        and _all(offset, 0)
-    ):
+    rows = x.operand(0) if x.op == "Reshape" else None
+    width = x.shape and dims.product(x.shape[2:])
+    is_plain = _all(scale, 1) and _all(offset, 0)
+    if is_plain and rows and rows.shape and isinstance(width, int) and rows.shape[-1] == width:
         ones = constant(np.ones(width), x.dtype)
         return op.Reshape(op.LayerNormalization(rows, ones, epsilon=epsilon), x.operand(1), x.attrs)
     return op.InstanceNormalization(x, scale, offset, epsilon=epsilon)
@@ -112,11 +97,9 @@ def lower_upsampling(m: Match) -> Value | None:
     (batch, height, width, channels), rows, columns = shape, m[down][2], m[across][3]
     repeats = (m[down], m[across]) == ((1, 1, rows, 1, 1), (1, 1, 1, columns, 1)) and rows * columns > 0
     shapes = (batch, height * rows, width, channels), (batch, height * rows, width * columns, channels)
-    return (
-        _scaled(m[image], (rows, columns), _NEAREST)
-        if repeats and (m[taller].shape, m[target].sizes) == shapes
-        else None
-    )
+    if not repeats or (m[taller].shape, m[target].sizes) != shapes:
+        return None
+    return _scaled(m[image], (rows, columns), _NEAREST)
 
 
 def _scaled(x: Value, factors: Sequence[int], attrs: Mapping[str, str]) -> Value:

@@ -6,22 +6,18 @@ from typing import NamedTuple
 from fir.ir import DType, dims
 from fir.ops import Value, constant, op
 from rewrites.common.cuts import BEFORE_START, END
-from rewrites.tensorflow.lowering import (
+from rewrites.tensorflow.idioms import (
     Size,
-    axis_of,
+    backwards,
     cast,
     elements_of,
     filled,
     int64,
-    ints_of,
     is_never_negative,
-    lowering,
     number,
-    rank_of,
-    require,
     vector,
 )
-from rewrites.tensorflow.shapes import backwards
+from rewrites.tensorflow.lowering import axis_of, ints_of, lowering, rank_of, require
 
 _LARGEST_INT32 = 2**31 - 1
 

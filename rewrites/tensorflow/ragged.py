@@ -4,6 +4,7 @@ from fir.ir import DType
 from fir.ops import Body, Value, op
 from fir.rewriting import Match, P, either, many, others, rule, value
 from rewrites.tensorflow.buffers import ONE_ROW, Write
+from rewrites.tensorflow.idioms import int64
 
 items = value("items").such_that(lambda each: each.fact.container == "sequence")
 handle, index, operands, attrs = value("handle"), value("index"), many("operands"), others("attrs")
@@ -36,6 +37,6 @@ def lower_ragged_write(m: Match) -> Value | None:
         return op.SequenceInsert(write.array, write.data)
     kept = op.SequenceErase(write.array, write.at)
     if write.grows:
-        is_taken = op.Less(op.Cast(write.at, DType.INT64), op.SequenceLength(write.array))
+        is_taken = op.Less(int64(write.at), op.SequenceLength(write.array))
         kept = op.If(is_taken, then_branch=Body([], [kept]), else_branch=Body([], [write.array]))
     return op.SequenceInsert(kept, write.data, write.at)

@@ -2,7 +2,8 @@
 
 from fir.ir import DType
 from fir.ops import Value, op
-from rewrites.tensorflow.lowering import axis_of, cast, flat, int64, lowering, rank_of
+from rewrites.tensorflow.idioms import cast, flat, int64
+from rewrites.tensorflow.lowering import axis_of, lowering, rank_of
 
 _REDUCTIONS = {name: f"Reduce{name}" for name in ("Sum", "Mean", "Max", "Min", "Prod")} | {"EuclideanNorm": "ReduceL2"}
 

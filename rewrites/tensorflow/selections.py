@@ -3,18 +3,8 @@
 from fir.ir import DType
 from fir.ops import Value, constant, op
 from rewrites.common.cuts import END
-from rewrites.tensorflow.lowering import (
-    cast,
-    elements_of,
-    filled,
-    flat,
-    int64,
-    ints_of,
-    lowering,
-    number,
-    size_of,
-    vector,
-)
+from rewrites.tensorflow.idioms import cast, elements_of, filled, flat, int64, number, size_of, vector
+from rewrites.tensorflow.lowering import ints_of, lowering
 
 
 @lowering("UnsortedSegmentSum")

@@ -2,23 +2,21 @@
 
 from fir.ir import DType
 from fir.ops import Value, constant, op
-from rewrites.common.cuts import BEFORE_START, END
-from rewrites.tensorflow.lowering import (
+from rewrites.common.cuts import END
+from rewrites.tensorflow.idioms import (
     Size,
-    axis_of,
+    backwards,
     cast,
     divided,
     elements_of,
     filled,
     flat,
     int64,
-    ints_of,
-    lowering,
-    rank_of,
     reshaped,
     size_of,
     vector,
 )
+from rewrites.tensorflow.lowering import axis_of, ints_of, lowering, rank_of
 
 
 @lowering("Shape", "ShapeN")
@@ -144,11 +142,6 @@ def _split(x: Value, axis: int, sizes: list[Size]) -> list[Value]:
 def lower_reverse(x: Value, axes: Value) -> Value:
     """Reverse is a Slice with steps of -1."""
     return backwards(x, ints_of(axes, "axes"))
-
-
-def backwards(x: Value, axes: tuple[int, ...]) -> Value:
-    count = len(axes)
-    return op.Slice(x, (-1,) * count, (BEFORE_START,) * count, axes, (-1,) * count) if axes else x
 
 
 @lowering("ReverseSequence")

@@ -8,6 +8,8 @@ from fir.ops.control import KEEPS_RANK
 from fir.ops.values import Expression
 from rewrites.control.copying import named
 
+MERGE, SWITCH = "tf::Merge", "tf::Switch"  # TensorFlow 1 makes both its loops and its conditionals of these
+
 State = Sequence[Value]
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from fir.ops import Value, op
-from rewrites.tensorflow.lowering import Size, divided, require, size_of, vector
+from rewrites.tensorflow.idioms import Size, divided, size_of, vector
+from rewrites.tensorflow.lowering import require
 
 T = TypeVar("T")
 

@@ -36,12 +36,9 @@ def refuse_unlowered(graph: Graph) -> None:
 
 def refuse_saved_model(path: Path) -> None:
     """A SavedModel or a checkpoint keeps its weights in variables, which only TensorFlow can restore."""
-    if (
-        path.name in _SAVED_MODEL
-        or any(os.path.isfile(path / name) for name in _SAVED_MODEL)
-        or path.suffix.lower() == ".meta"
-    ):
-        kind = "checkpoint" if path.suffix.lower() == ".meta" else "SavedModel"
+    is_checkpoint = path.suffix.lower() == ".meta"
+    if is_checkpoint or path.name in _SAVED_MODEL or any(os.path.isfile(path / name) for name in _SAVED_MODEL):
+        kind = "checkpoint" if is_checkpoint else "SavedModel"
         raise ModelError(f"cannot load {path}: it is a TensorFlow {kind}, not a frozen graph. {HOW_TO_FREEZE}")
 
 

@@ -75,8 +75,8 @@ def tensor_of(proto: Any, file: SourceFile, tokens: wire.Tokens) -> Tensor | Non
         return tensor
     try:
         if dtype is DType.STRING:
-            items = tuple(proto.string_val) or (b"",)
-            return Strings(shape, (items + items[-1:] * (math.prod(shape) - len(items)))[: math.prod(shape)])
+            items, size = tuple(proto.string_val) or (b"",), math.prod(shape)
+            return Strings(shape, items[:size] + items[-1:] * (size - len(items)))
         return InMemory(dtype, shape, content) if content else _listed(proto, dtype, shape)
     except (UsageError, ValueError) as error:
         raise ModelError(f"its data does not fit its shape: {error}") from None

@@ -15,7 +15,7 @@ from fir.formats.tensorflow import CONTROL, DOMAIN
 from fir.formats.tensorflow.protos import dtype_of, fill_of, shape_of, tensor_of, without_weights
 from fir.formats.tensorflow.signatures import output_layout
 from fir.ir import DEFAULT, EMPTY, Attrs, DType, Fact, Graph, Header, InPort, ModelError, OutPort, Tensor
-from fir.ops import Operators, place
+from fir.ops import Operators, Value, place
 
 OPSET = 18
 _MOST_OUTPUTS = 1 << 20
@@ -40,10 +40,8 @@ def read_file(file: SourceFile, operators: Operators) -> Graph:
         raise ModelError(f"it is not a valid GraphDef: {str(error)[:200]}") from None
     if not graph_def.node:
         raise ModelError("it has no nodes")
-    scope = Scope(
-        Library(graph_def, partial(tensor_of, file=file, tokens=tokens)),
-        Header(operators, Attrs({"": OPSET, DOMAIN: 1})),
-    )
+    library = Library(graph_def, partial(tensor_of, file=file, tokens=tokens))
+    scope = Scope(library, Header(operators, Attrs({"": OPSET, DOMAIN: 1})))
     scope.read_nodes(graph_def.node)
     for port in scope.ends():
         scope.draft.add_output(scope.draft.node(port).label(port.index), port)
@@ -110,15 +108,7 @@ class Scope:
         return self.draft.commit()
 
     def read_nodes(self, protos: Sequence[Any], results: Sequence[Reference] = ()) -> None:
-        for proto in protos:
-            if proto.name in self.protos or proto.name in self.keys:
-                raise ModelError(f"two nodes are named {proto.name!r}")
-            self.protos[proto.name] = proto
-            self.references[proto.name] = sorted(map(Reference.parse, proto.input), key=lambda each: each.is_control)
-            if proto.op == "PlaceholderWithDefault":
-                self.defaults.update(each.node for each in self.references[proto.name])
-        for each in (*results, *(each for found in self.references.values() for each in found)):
-            self.widths[each.node] = max(self.widths.get(each.node, 0), each.position + 1)
+        self._register(protos, results)
         back_edges: list[tuple[str, int]] = []
         for name in self._operands_first():
             references = self.references[name]
@@ -143,6 +133,18 @@ class Scope:
             key, op = self.keys[name], self.protos[name].op
             only_first = op == "Merge" or op.startswith("FusedBatchNorm")
             yield from (OutPort(key, index) for index in range(1 if only_first else len(self.draft.nodes[key].facts)))
+
+    def _register(self, protos: Sequence[Any], results: Sequence[Reference]) -> None:
+        """Notes what has to be known of all nodes before the first is added."""
+        for proto in protos:
+            if proto.name in self.protos or proto.name in self.keys:
+                raise ModelError(f"two nodes are named {proto.name!r}")
+            self.protos[proto.name] = proto
+            self.references[proto.name] = sorted(map(Reference.parse, proto.input), key=lambda each: each.is_control)
+            if proto.op == "PlaceholderWithDefault":
+                self.defaults.update(each.node for each in self.references[proto.name])
+        for each in (*results, *(each for found in self.references.values() for each in found)):
+            self.widths[each.node] = max(self.widths.get(each.node, 0), each.position + 1)
 
     def _could_be_end(self, name: str) -> bool:
         """The Identity on a Switch is the pivot of a branch, and has a value only if that branch is taken."""
@@ -179,22 +181,29 @@ class Scope:
         return OutPort(self.keys[name], index)
 
     def _add(self, proto: Any, inputs: tuple[OutPort | None, ...], controls: int) -> int:
-        draft, op, name, label = self.draft, proto.op, proto.name, f"{proto.name}:0"
-        may_be_fill = op == "Const" and "value" in proto.attr and name not in self.defaults
-        if may_be_fill and (fill := fill_of(proto.attr["value"].tensor)):
-            op, inputs, attrs = "Identity", (*place(draft, [fill]), *inputs), Attrs(T=int(fill.dtype))
-        else:
-            attrs = self._attributes(proto.attr)
-        if op == "Const" and isinstance(attrs.get("value"), Tensor):
-            if not controls:
-                return draft.add_constant(attrs["value"], label).node
-            op, inputs, attrs = (
-                "Identity",
-                (draft.add_constant(attrs["value"]), *inputs),
-                Attrs(T=attrs.get("dtype", 0)),
+        draft, op, name = self.draft, proto.op, proto.name
+        if op == "Const" and (fill := self._fill(proto)):
+            return self._add_operation(
+                "Identity", name, (*place(draft, [fill]), *inputs), Attrs(T=int(fill.dtype)), controls
             )
+        attrs = self._attributes(proto.attr)
+        if op == "Const" and isinstance(tensor := attrs.get("value"), Tensor):
+            if not controls:
+                return draft.add_constant(tensor, f"{name}:0").node
+            # A constant has no operands, so an Identity takes its control inputs.
+            op, inputs, attrs = "Identity", (draft.add_constant(tensor), *inputs), Attrs(T=attrs.get("dtype", 0))
         elif op.startswith("Placeholder") and (key := self._placeholder(proto, attrs, inputs)) is not None:
             return key
+        return self._add_operation(op, name, inputs, attrs, controls)
+
+    def _fill(self, const: Any) -> Value | None:
+        may_be_computed = "value" in const.attr and const.name not in self.defaults
+        return fill_of(const.attr["value"].tensor) if may_be_computed else None
+
+    def _add_operation(
+        self, op: str, name: str, inputs: tuple[OutPort | None, ...], attrs: Attrs, controls: int
+    ) -> int:
+        draft = self.draft
         if op in self.library.functions:
             returns = self.library.functions[op].signature.output_arg
             layout = {argument.name: 1 for argument in returns}

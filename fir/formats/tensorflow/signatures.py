@@ -47,4 +47,6 @@ def output_layout(op: str, attrs: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _length(counter: object) -> int:
-    return len(counter) if isinstance(counter, tuple) else counter if isinstance(counter, int) else 1
+    if isinstance(counter, tuple):
+        return len(counter)
+    return counter if isinstance(counter, int) else 1

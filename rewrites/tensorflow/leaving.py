@@ -1,42 +1,17 @@
-"""What comes before and after lowering: control edges and calls go, and nothing of TensorFlow may remain."""
+"""After lowering, nothing of TensorFlow may remain. One error lists whatever does."""
 
 from collections.abc import Sequence
 
-from fir.formats.tensorflow import CONTROL, DOMAIN, HOW_TO_FREEZE
-from fir.ir import Attrs, Graph, ModelError, Node, UnsupportedError, everywhere
-from fir.ops import Value, call
-from fir.rewriting import Match, P, Rule, attribute, explain, many, others, rule
+from fir.formats.tensorflow import DOMAIN, HOW_TO_FREEZE
+from fir.ir import Graph, ModelError, Node, UnsupportedError
+from fir.rewriting import Rule, explain
 from fir.rewriting.patterns import Op
 from rewrites.cleanup import remove_dead_code
 from rewrites.tensorflow.lowering import PREFIX
 
-_VARIABLES = frozenset(
-    PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder")
-)  # the last: a handle
+# A Placeholder that is still there stands for the handle of a variable.
+_VARIABLES = frozenset(PREFIX + op for op in ("Variable", "VariableV2", "VarHandleOp", "Placeholder"))
 _NAMES_SHOWN = 3
-
-operands, function = many("operands"), attribute("function")
-
-
-def without_control_edges(graph: Graph) -> Graph:
-    return remove_dead_code(everywhere(graph, _without_own_control_edges))
-
-
-def _without_own_control_edges(graph: Graph) -> Graph:
-    draft = graph.draft()
-    for key, node in graph.operations():
-        if count := node.attrs.get(CONTROL):
-            draft.restate(key, node.inputs[:-count], node.attrs.set(**{CONTROL: None}))
-    return draft.commit()
-
-
-@rule(P("tf::PartitionedCall", "tf::StatefulPartitionedCall")(operands, others("rest"), f=function).output(None))
-def inline_call(m: Match) -> list[Value] | None:
-    """A call is the nodes of its function."""
-    body = m[function]
-    if not isinstance(body, Graph) or (len(body.inputs), len(body.outputs)) != (len(m[operands]), len(m.node.facts)):
-        raise ModelError(f"{m.node.describe()} does not suit the function that it calls")
-    return call(body, m[operands])
 
 
 def without_domain(graph: Graph, rules: Sequence[Rule]) -> Graph:
@@ -48,7 +23,7 @@ def without_domain(graph: Graph, rules: Sequence[Rule]) -> Graph:
         raise ModelError("the graph has no outputs: no node computes a value that is left unused")
     if left:
         raise UnsupportedError(_report(graph, left, rules))
-    return graph.with_header(opsets=Attrs(graph.header.opsets.set(**{DOMAIN: None})))
+    return graph.with_header(opsets=graph.header.opsets.set(**{DOMAIN: None}))
 
 
 def _is_foreign(node: Node) -> bool:
@@ -68,8 +43,9 @@ def _report(graph: Graph, left: list[tuple[Graph, int, Node]], rules: Sequence[R
         elif key not in behind[id(owner)] and all(owner.fact(port).dtype for port in node.inputs if port):
             why = explain(lowering[node.op], owner, key) or "its lowering was skipped"
             groups.setdefault((node.op, f": {why.removeprefix('the pattern matches, but ')}"), []).append(node)
-    for _, _, node in () if groups else left:
-        groups.setdefault((node.op, ": the type of an operand is unknown"), []).append(node)
+    if not groups:
+        for _, _, node in left:
+            groups.setdefault((node.op, ": the type of an operand is unknown"), []).append(node)
     lines = [f"  {op.removeprefix(PREFIX)} ({_names(nodes)}){why}" for (op, why), nodes in sorted(groups.items())]
     if open_ranks := [repr(graph.nodes[key].name) for key in graph.inputs if graph.nodes[key].facts[0].shape is None]:
         lines.append(f"The rank of {', '.join(open_ranks)} is unknown; state it with --input-shape.")
