@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from fir import Graph
+from fir import Graph, UsageError
 from fir.rewriting import Observer
 from rewrites.interface import blocking_defaults, cut, freeze, freeze_defaults, set_dims, set_input_shapes
 from rewrites.linear import collapse_linear_chain
@@ -72,5 +72,7 @@ def optimize(
     With `exact`, no rule reassociates float arithmetic, other than to decompose what the target lacks.
     No node is fused in whose name one of the regular expressions `no_fuse` is found.
     """
+    if not isinstance(graph, Graph):
+        raise UsageError(f"what is optimized is a graph, as fir.load gives, and not {type(graph).__name__}")
     pipeline = not_fusing(PIPELINE.exact() if exact else PIPELINE, no_fuse)
     return targeting(pipeline, graph, opset=opset, without=without)(graph, observer)

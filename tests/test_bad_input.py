@@ -11,6 +11,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import fir
+import rewrites
 from fir.cli import main
 
 HEADER = '<ir_version: 10, opset_import: ["" : 18]>\n'
@@ -73,6 +74,12 @@ def test_what_is_no_file(tmp_path, refused):
     refused(tmp_path / ("long" * 100), "too long")
     with pytest.raises(fir.Error, match="not from bytes"):
         fir.load(model_of().SerializeToString())
+
+
+def test_a_model_in_place_of_its_graph(tmp_path):
+    for call in (rewrites.optimize, fir.to_onnx, lambda model: fir.save(model, tmp_path / "out.onnx")):
+        with pytest.raises(fir.UsageError, match=r"as fir\.load gives, and not ModelProto"):
+            call(model_of())
 
 
 def with_weight(**fields):

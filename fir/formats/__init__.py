@@ -6,10 +6,10 @@ from pathlib import Path
 from onnx import ModelProto
 
 from fir.formats.lookalikes import what_else
+from fir.formats.onnx.definitions import expand_definition
 from fir.formats.onnx.files import read_binary, write_file
 from fir.formats.onnx.functions import (
     expand_call,
-    expand_definition,
     has_functions,
     inlinable_calls,
     names_in_functions,
@@ -66,12 +66,18 @@ def save(graph: Graph, path: str | os.PathLike[str], *, external_data: bool | No
 
     The weights go to `PATH.data` if `external_data` is set, if it is None and they came so, or if they pass 2 GB.
     """
-    refuse_unlowered(graph)
+    _check_writable(graph)
     write_file(graph, Path(path), external_data)
 
 
 @paused_collector()
 def to_onnx(graph: Graph) -> ModelProto:
     """The graph as a model in memory, with all of its weights."""
-    refuse_unlowered(graph)
+    _check_writable(graph)
     return write_model(graph)
+
+
+def _check_writable(graph: Graph) -> None:
+    if not isinstance(graph, Graph):
+        raise UsageError(f"what is written is a graph, as fir.load gives, and not {type(graph).__name__}")
+    refuse_unlowered(graph)

@@ -6,7 +6,7 @@ from fir.ir import DECLARED, EMPTY, INPUT, MERGED, UNKNOWN, Attrs, Draft, Fact, 
 from fir.ir.facts import meet
 from rewrites.interface.faults import lowered
 from rewrites.interface.names import real_names
-from rewrites.interface.restating import finish, name_of, rebudgeted
+from rewrites.interface.restating import as_declared, finish, rebudgeted
 
 _KEEP_CONSTANTS = "to cut at a Constant node that equals another, load the model with merge_constants=False"
 
@@ -59,11 +59,10 @@ def _tensors(graph: Graph, names: Iterable[str]) -> list[str]:
 
 def _return(draft: Draft, graph: Graph, names: list[str]) -> None:
     old = dict(zip(graph.output_names, graph.outputs, strict=True))
-    keys = [
+    draft.outputs = [
         old[name] if name in old else draft.add_output(name, graph.names[name], _declaring(graph, name))
         for name in names
     ]
-    draft.outputs = keys
 
 
 def _declaring(graph: Graph, name: str) -> Attrs:
@@ -91,15 +90,16 @@ def _feed(draft: Draft, graph: Graph, name: str, inferred: Fact, stated: Fact) -
     node = draft.nodes[port.node]
     if MERGED in node.notes:
         raise UsageError(f"cannot cut at {name!r}, which stands for several equal constants; {_KEEP_CONSTANTS}")
-    fact = inferred.map_sizes(lambda size: size if isinstance(size, int) or name_of(size) else None)
+    fact = as_declared(inferred)
     if not fact.container:
         fact = Fact(fact.dtype or stated.dtype, stated.shape if fact.shape is None else fact.shape)
     if not _is_complete(fact):
-        needs = [f"shape (--input-shape {name}:...)"] * (fact.shape is None)
-        needs += [f"dtype (--input-type {name}:...)"] * (not fact.dtype)
-        raise UsageError(
-            f"cannot tell the type of {name!r}, which {node.describe()} gives; state its {' and '.join(needs)}"
-        )
+        lacks = {
+            f"shape (--input-shape {name}:...)": fact.shape is None,
+            f"dtype (--input-type {name}:...)": not fact.dtype,
+        }
+        needs = " and ".join(what for what, is_lacking in lacks.items() if is_lacking)
+        raise UsageError(f"cannot tell the type of {name!r}, which {node.describe()} gives; state its {needs}")
     new = draft.add_input(name, fact)
     for reader in draft.destinations(port):
         draft.connect(new, reader)

@@ -74,8 +74,8 @@ def _one_must_run(node: Node, operands: tuple[Fact | None, ...]) -> list[Graph]:
     """Bodies of which at least one runs whenever the node does."""
     first, second = (*operands, None)[:2]
     if node.op == "If" and first:
-        choices = {(1,): ["then_branch"], (0,): ["else_branch"]}
-        return [node.attrs[name] for name in choices.get(first.contents, ["then_branch", "else_branch"])]  # type: ignore[arg-type]
+        ruled_out = {"then_branch": (0,), "else_branch": (1,)}
+        return [node.attrs[name] for name, condition in ruled_out.items() if first.contents != condition]
     if node.op == "Loop":
         return [node.attrs["body"]] if all(fact is None or _is_positive(fact) for fact in (first, second)) else []
     if node.op == "Scan":

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from fir.ir import CONSTANT, DEFAULT, Array, Dim, DType, Fact, Graph, Node, OutPort, Shape, Tensor, UsageError
+from fir.ir import DEFAULT, Array, Dim, DType, Fact, Graph, Node, OutPort, Shape, Tensor, UsageError
 from fir.ir.facts import contradicts
-from fir.ops import Placed, Value, as_value, op, operators_of, place
+from fir.ops import Placed, Value, as_value, op, place
 from rewrites.interface.faults import checked
 from rewrites.interface.names import by_input
 from rewrites.interface.restating import finish, name_of
@@ -32,31 +32,6 @@ def freeze_defaults(graph: Graph) -> Graph:
     return _frozen(graph, {key: node.notes[DEFAULT] for key, node in nodes.items() if DEFAULT in node.notes})
 
 
-def blocking_defaults(graph: Graph) -> tuple[str, ...]:
-    """The overridable initializers that keep nodes from being folded, alone or into the weights of another."""
-    defaults = [key for key in graph.inputs if DEFAULT in graph.nodes[key].notes]
-    fixed, operators = set(defaults), operators_of(graph)
-
-    def blocks(node: Node, slot: int) -> bool:
-        sources = [port.node for port in node.inputs if port]
-        if not node.facts or not operators.is_pure(node, graph):
-            return False
-        if all(key in fixed or graph.nodes[key].op == CONSTANT for key in sources) or (slot and node.op in _SHAPED_BY):
-            return True
-        return node.op in _FOLDS_INTO_WEIGHTS and any(graph.nodes[key].op in _WEIGHTED for key in sources)
-
-    return tuple(
-        graph.nodes[key].name
-        for key in defaults
-        if any(blocks(graph.nodes[consumer], slot) for consumer, slot in graph.consumers[key])
-    )
-
-
-_SHAPED_BY = frozenset({"Reshape", "Expand", "Tile", "Slice", "Pad", "Squeeze", "Unsqueeze", "Split"})
-_FOLDS_INTO_WEIGHTS = frozenset({"BatchNormalization", "Mul", "Div", "Add", "Sub"})
-_WEIGHTED = frozenset({"Conv", "ConvTranspose", "Gemm", "BatchNormalization"})
-
-
 def _frozen(graph: Graph, tensors: Mapping[int, Tensor]) -> Graph:
     if not tensors:
         return graph
@@ -77,8 +52,9 @@ def _frozen(graph: Graph, tensors: Mapping[int, Tensor]) -> Graph:
         # The other inputs no longer have to agree with this one on a named size.
         narrows &= not any(name_of(size) for size in (shape or ())[::-1][: tensor.rank])
     draft.erase(tensors)
-    names = ", ".join(repr(graph.nodes[key].name) for key in list(tensors)[:5]) + ", ..." * (len(tensors) > 5)
-    return checked(graph, finish(graph, draft, changed, {} if narrows else None), f"the value for {names}")
+    names = [repr(graph.nodes[key].name) for key in tensors]
+    change = f"the value for {', '.join(names if len(names) <= 5 else [*names[:5], '...'])}"
+    return checked(graph, finish(graph, draft, changed, {} if narrows else None), change)
 
 
 def _tensor_for(node: Node, value: object) -> Tensor:
@@ -99,13 +75,13 @@ def _converted(value: object, dtype: DType, name: str) -> Array:
     """Floats may round, and nothing else may change."""
     try:
         given = np.asarray(value)
-        kind = DType.of(given.dtype)
-        if (kind is DType.STRING) != (dtype is DType.STRING) or (given.dtype.kind == "c" != dtype.numpy.kind):
+        is_text, is_complex = DType.of(given.dtype) is DType.STRING, given.dtype.kind == "c"
+        if is_text != (dtype is DType.STRING) or (is_complex and dtype.numpy.kind != "c"):
             raise ValueError
         with np.errstate(all="ignore"):
             array = given.astype(dtype.numpy)
             exact = dtype.is_integer or dtype is DType.BOOL
-            kept = array == given if exact else dtype is DType.STRING or np.isfinite(array) == np.isfinite(given)
+            kept = array == given if exact else is_text or np.isfinite(array) == np.isfinite(given)
     except (ValueError, TypeError, OverflowError):
         raise UsageError(f"the value for {name!r} is not a scalar or a regular array of {dtype}") from None
     if not np.all(kept):

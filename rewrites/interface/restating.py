@@ -3,17 +3,49 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from fir.ir import DECLARED, INPUT, UNKNOWN, Dim, Draft, Fact, Graph, InPort, Poly, View, bodies_of, dims, tensor_fact
+from fir.ir import (
+    DECLARED,
+    INPUT,
+    UNKNOWN,
+    Dim,
+    Draft,
+    Fact,
+    Graph,
+    InPort,
+    Poly,
+    Shape,
+    View,
+    bodies_of,
+    dims,
+    tensor_fact,
+)
 
 
 def name_of(size: Dim | None) -> str | None:
     return size.name if isinstance(size, Poly) else None
 
 
+def input_types(view: View) -> dict[int, Fact]:
+    return {key: view.nodes[key].facts[0] for key in view.inputs}
+
+
+def sizes_in(fact: Fact) -> Shape:
+    """The shape of a tensor, or of the tensors in a container. Empty if the rank is unknown."""
+    return (fact.element or fact).shape or ()
+
+
+def names_in(types: Iterable[Fact]) -> dict[str, Dim]:
+    return {name: size for fact in types for size in sizes_in(fact) if (name := name_of(size))}
+
+
 def named_sizes(view: View) -> dict[str, Dim]:
     """The sizes that the inputs name."""
-    facts = (view.nodes[key].facts[0] for key in view.inputs)
-    return {name: size for fact in facts for size in (fact.element or fact).shape or () if (name := name_of(size))}
+    return names_in(input_types(view).values())
+
+
+def as_declared(fact: Fact) -> Fact:
+    """A type as a file can state it: each size is a number, a name, or open."""
+    return fact.map_sizes(lambda size: size if isinstance(size, int) or name_of(size) else None)
 
 
 def substituted(fact: Fact, values: Mapping[str, Dim]) -> Fact:

@@ -9,7 +9,16 @@ from fir.ir import DEFAULT, EMPTY, Dim, Draft, Fact, Graph, OutPort, Poly, Usage
 from fir.ir.facts import contradicts
 from rewrites.interface.faults import checked, new_fault
 from rewrites.interface.names import by_input
-from rewrites.interface.restating import finish, name_of, named_sizes, substituted
+from rewrites.interface.restating import (
+    as_declared,
+    finish,
+    input_types,
+    name_of,
+    named_sizes,
+    names_in,
+    sizes_in,
+    substituted,
+)
 
 Size: TypeAlias = int | str | None
 """A number; a name; a range such as "1..512", "1.." or "..512"; or None, "?" or -1 for any size."""
@@ -27,7 +36,8 @@ def set_input_shapes(graph: Graph, shapes: Mapping[str, Sequence[Size]], sizes: 
     A shape with which a node provably cannot run is a `UsageError` that names the node.
     """
     draft, given, old_names = graph.draft(), by_input(graph, shapes), named_sizes(graph)
-    old = {key: graph.nodes[key].facts[0] for key in graph.inputs}
+    old = input_types(graph)
+    # The shapes that are given; other inputs that share a name; the ranges of names; and last what `sizes` says.
     new = {key: _shaped(draft, key, shape, old_names) for key, shape in given.items()}
     followed, _ = _renaming({key: old[key] for key in new}, new)
     new = {key: new.get(key) or substituted(fact, followed) for key, fact in old.items()}
@@ -38,7 +48,7 @@ def set_input_shapes(graph: Graph, shapes: Mapping[str, Sequence[Size]], sizes: 
     if all(fact == old[key].type for key, fact in new.items()):
         return graph
     change = ", ".join(
-        f"{graph.nodes[key].name!r} as {_shown(fact)}" for key, fact in new.items() if fact != old[key].type
+        f"{graph.nodes[key].name!r} as {as_declared(fact)}" for key, fact in new.items() if fact != old[key].type
     )
     result = checked(graph, _retyped(graph, draft, new), change)
     _check_freed_sizes(graph, result, change)
@@ -51,7 +61,9 @@ def set_dims(graph: Graph, sizes: Mapping[str, Size]) -> Graph:
 
 
 def _parsed(size: Size) -> int | str | _Range | None:
-    text = size.strip() if isinstance(size, str) else "?" if size is None else str(_whole(size))
+    if size is None:
+        return None
+    text = size.strip() if isinstance(size, str) else str(_whole(size))
     if text in ("?", "-1"):
         return None
     if found := re.fullmatch(r"([0-9]{0,18})\.\.([0-9]{0,18})", text):
@@ -90,8 +102,12 @@ def _shaped(draft: Draft, key: int, shape: Sequence[Size], names: Mapping[str, D
     fact = node.facts[0]
     if fact.container:
         raise UsageError(f"the input {node.name!r} is {fact}, not a tensor, so it has no shape to set")
+    if isinstance(shape, str | int):
+        raise UsageError(f"the shape of {node.name!r} is a list of sizes, not {shape!r}")
     if fact.shape is not None and len(fact.shape) != len(shape):
-        raise UsageError(f"the input {node.name!r} is {_shown(fact)}: it has {len(fact.shape)} axes, not {len(shape)}")
+        raise UsageError(
+            f"the input {node.name!r} is {as_declared(fact)}: it has {len(fact.shape)} axes, not {len(shape)}"
+        )
     pairs = zip(shape, fact.shape or (None,) * len(shape), strict=True)
     return tensor_fact(fact.dtype, [_size(draft, asked, present, names) for asked, present in pairs])
 
@@ -99,7 +115,7 @@ def _shaped(draft: Draft, key: int, shape: Sequence[Size], names: Mapping[str, D
 def _ranges_of(types: Iterable[Fact], old_names: Mapping[str, Dim]) -> dict[str, Dim]:
     """The names that were given a range. A name has one range wherever it occurs."""
     found: dict[str, Dim] = {}
-    for size in (size for fact in types for size in _shape(fact)):
+    for size in (size for fact in types for size in sizes_in(fact)):
         if (name := name_of(size)) and size != old_names.get(name) and found.setdefault(name, size) != size:
             raise UsageError(f"the size {name!r} is given two different ranges")
     return found
@@ -108,7 +124,7 @@ def _ranges_of(types: Iterable[Fact], old_names: Mapping[str, Dim]) -> dict[str,
 def _values_of(
     draft: Draft, sizes: Mapping[str, Size], types: Mapping[int, Fact], old_names: Mapping[str, Dim]
 ) -> dict[str, Dim]:
-    names = {name: size for fact in types.values() for size in _shape(fact) if (name := name_of(size))}
+    names = names_in(types.values())
     for name in sizes:
         if name in old_names and name not in names:
             raise UsageError(f"the size {name!r} is set twice: a shape has replaced it")
@@ -120,12 +136,8 @@ def _values_of(
     return {name: dims.substitute(size, settled) for name, size in values.items()}
 
 
-def _shape(fact: Fact) -> tuple[Dim, ...]:
-    return (fact.element or fact).shape or ()
-
-
 def _axes(old: Mapping[int, Fact], new: Mapping[int, Fact]) -> Iterator[tuple[Dim, Dim]]:
-    return (pair for key, fact in old.items() for pair in zip(_shape(fact), _shape(new[key]), strict=False))
+    return (pair for key, fact in old.items() for pair in zip(sizes_in(fact), sizes_in(new[key]), strict=False))
 
 
 def _renaming(old: Mapping[int, Fact], new: Mapping[int, Fact]) -> tuple[dict[str, Dim], bool]:
@@ -145,7 +157,9 @@ def _retyped(graph: Graph, draft: Draft, new: Mapping[int, Fact]) -> Graph:
     for key in changed:
         node = graph.nodes[key]
         if DEFAULT in node.notes and contradicts(new[key], default := Fact.of(node.notes[DEFAULT])):
-            raise UsageError(f"the input {node.name!r} cannot be {_shown(new[key])}, since its default is {default}")
+            raise UsageError(
+                f"the input {node.name!r} cannot be {as_declared(new[key])}, since its default is {default}"
+            )
         draft.declare(OutPort(key), new[key])
     values, narrows = _renaming(old, new)
     return finish(graph, draft, changed, values if narrows else None)
@@ -153,7 +167,7 @@ def _retyped(graph: Graph, draft: Draft, new: Mapping[int, Fact]) -> Graph:
 
 def _check_freed_sizes(before: Graph, after: Graph, change: str) -> None:
     """A number baked into the model, as in a Reshape, proves nothing against a symbol. So try other numbers for it."""
-    old, new = ({key: graph.nodes[key].facts[0] for key in graph.inputs} for graph in (before, after))
+    old, new = input_types(before), input_types(after)
     freed = {now: was for was, now in _axes(old, new) if isinstance(was, int) and isinstance(now, Poly)}
 
     def fault_with(trial: Mapping[Poly, int]) -> object:
@@ -181,7 +195,3 @@ def _trials(size: Poly, freed: Mapping[Poly, int]) -> Iterator[dict[Poly, int]]:
         yield {size: number}
         if len(alike) > 1:
             yield dict.fromkeys(alike, number)
-
-
-def _shown(fact: Fact) -> str:
-    return str(fact.map_sizes(lambda size: size if isinstance(size, int) or name_of(size) else None))

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping
 
 from fir.ir import DType, Graph, Node, OutPort, bodies_of
 from fir.ops import REDUCE_OPS, operators_of
-from rewrites.precision.kinds import carried, is_layer, is_power, kind_of, operand_slots
+from rewrites.precision.kinds import POSITIONS, QUANTIZATION, carried, is_layer, is_power, kind_of, operand_slots
 
-_POSITIONS, _POLES, _STATE = "sizes, positions and other integers", "divisors and logarithms", "loop state"
+_POLES, _STATE = "divisors and logarithms", "loop state"
 NORMALIZATION = "normalization"
 _FIRST_LAYER_NORM = 17  # opset
 
 # For each such operator: its first operand of this kind, and what that operand is.
 _SENSITIVE = {
-    **dict.fromkeys(("Floor", "Ceil", "Round", "Mod", "Range", "NonMaxSuppression", "AffineGrid"), (0, _POSITIONS)),
-    **dict.fromkeys(("Resize", "Upsample", "GridSample", "RoiAlign", "MaxRoiPool"), (1, _POSITIONS)),
+    **dict.fromkeys(("Floor", "Ceil", "Round", "Mod", "Range", "NonMaxSuppression", "AffineGrid"), (0, POSITIONS)),
+    **dict.fromkeys(("Resize", "Upsample", "GridSample", "RoiAlign", "MaxRoiPool"), (1, POSITIONS)),
     **dict.fromkeys(("Sin", "Cos", "Tan"), (0, "angles")),
     **dict.fromkeys(("Log", "Reciprocal", "Acos", "Asin", "Atanh", "Acosh"), (0, _POLES)),
-    **dict.fromkeys(("QuantizeLinear", "DynamicQuantizeLinear"), (0, "quantization")),
+    **dict.fromkeys(("QuantizeLinear", "DynamicQuantizeLinear"), (0, QUANTIZATION)),
     "Div": (1, _POLES),
 }
 _CARRY_DIGITS = frozenset({
@@ -53,7 +53,7 @@ def precise_values(graph: Graph, wanted: Mapping[OutPort, str]) -> Needs:
             first, why = _SENSITIVE[kind]
             need(node.inputs[first:], why)
         elif kind == "Cast" and node.facts[0].dtype.is_integer:
-            need(node.inputs, _POSITIONS)
+            need(node.inputs, POSITIONS)
     return needs
 
 

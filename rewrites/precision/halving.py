@@ -26,7 +26,15 @@ from fir.ops import operators_of, signature
 from fir.ops.kernels import opset_objection, runtime_objection, typing_of
 from rewrites.casts import holds_all
 from rewrites.precision.digits import NORMALIZATION, Needs, magnifies, precise_in_body, precise_values, reason_for
-from rewrites.precision.kinds import NORMALIZATIONS, READS_SHAPE, ends_normalization, is_layer, is_power, kind_of
+from rewrites.precision.kinds import (
+    NORMALIZATIONS,
+    POWERS,
+    READS_SHAPE,
+    ends_normalization,
+    is_layer,
+    is_power,
+    kind_of,
+)
 from rewrites.precision.ranges import FITS, Ranges, Spread
 
 HALF, FULL = DType.FLOAT16, DType.FLOAT32
@@ -111,7 +119,7 @@ class _Halving:
         precise = reason_for(key, node, self.needs)
         if precise != NORMALIZATION and is_layer(node, self.graph):
             precise = ""
-        return spread.reason or precise or magnifies(node, self.graph) or ("powers and sums" if is_power(node) else "")
+        return spread.reason or precise or magnifies(node, self.graph) or (POWERS if is_power(node) else "")
 
     def _operand_types(self, node: Node) -> list[DType]:
         count = 1 if kind_of(node.op) in _ONLY_DATA else len(node.inputs)

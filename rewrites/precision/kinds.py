@@ -12,6 +12,9 @@ NORMALIZATIONS = frozenset({
 })  # fmt: skip
 READS_SHAPE = frozenset({"Shape", "Size"})
 
+# Reasons to stay in float32 that both the range of a value and its digits can give.
+POSITIONS, POWERS, QUANTIZATION = "sizes, positions and other integers", "powers and sums", "quantization"
+
 
 @cache
 def kind_of(op: str) -> str:

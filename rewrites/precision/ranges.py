@@ -11,7 +11,17 @@ import numpy as np
 
 from fir.ir import DEFAULT, INPUT, DType, Graph, Node, OutPort, Tensor, bodies_of
 from fir.ops import operators_of
-from rewrites.precision.kinds import NORMALIZATIONS, carried, is_layer, is_power, kind_of, operand_slots
+from rewrites.precision.kinds import (
+    NORMALIZATIONS,
+    POSITIONS,
+    POWERS,
+    QUANTIZATION,
+    carried,
+    is_layer,
+    is_power,
+    kind_of,
+    operand_slots,
+)
 
 SMALLEST_NORMAL = 2.0**-14
 _LARGE, _HUGE = 2.0**10, 2.0**15  # float16 ends just short of 2**16, and a constant must leave room for arithmetic
@@ -43,9 +53,9 @@ FITS = Spread()
 _EPSILON = Spread(Level.WIDE, "constants that would vanish")
 _VANISHING = _EPSILON._replace(level=Level.EXTREME)
 _OVERFLOWING = Spread(Level.EXTREME, "constants that would overflow")
-_INTEGERS = Spread(Level.WIDE, "sizes, positions and other integers")
-_QUANTIZED = Spread(Level.WIDE, "quantization")
-_GROWN = Spread(Level.WIDE, "powers and sums")
+_INTEGERS = Spread(Level.WIDE, POSITIONS)
+_QUANTIZED = Spread(Level.WIDE, QUANTIZATION)
+_GROWN = Spread(Level.WIDE, POWERS)
 
 
 class Ranges:
@@ -69,14 +79,13 @@ class Ranges:
         for key, node in graph.ordered.items():
             if node.facts and node.facts[0].fault:
                 continue
+            tensor = len(node.facts) == 1 and (node.facts[0].value or node.notes.get(DEFAULT))
             if bodies := bodies_of(node.attrs).values():
                 spreads = self._of_owner(node, [*bodies], found)
+            elif tensor and tensor.dtype is DType.FLOAT32:
+                spreads = [self.of_constant(tensor)]
             else:
-                tensor = node.facts and (node.facts[0].value or node.notes.get(DEFAULT))
-                if tensor and tensor.dtype is DType.FLOAT32 and len(node.facts) == 1:
-                    spreads = [self.of_constant(tensor)]
-                else:
-                    spreads = [] if node.op == INPUT else [self._of_node(graph, node, found)] * len(node.facts)
+                spreads = [] if node.op == INPUT else [self._of_node(graph, node, found)] * len(node.facts)
             for index, (fact, spread) in enumerate(zip(node.facts, spreads, strict=False)):
                 if spread.level and (fact.dtype.is_float or not fact.dtype):
                     found[OutPort(key, index)] = spread
@@ -116,9 +125,8 @@ class Ranges:
     def _of_node(self, graph: Graph, node: Node, found: dict[OutPort, Spread]) -> Spread:
         kind, spreads = kind_of(node.op), self.of_operands(graph, node, found)
         constants = [port and graph.value(port) for port in node.inputs]
-        if kind in _BOUNDED or (
-            kind == "Clip" and len(spreads) == 3 and all(constants[1:]) and max(spreads[1:]) == FITS
-        ):
+        is_clamped = kind == "Clip" and len(spreads) == 3 and all(constants[1:]) and max(spreads[1:]) == FITS
+        if kind in _BOUNDED or is_clamped:
             return FITS
         if kind == "ConstantOfShape":
             fill = node.attrs.get("value")
@@ -130,25 +138,31 @@ class Ranges:
             if kind == "Range" or (dtype.is_integer and dtype.bits > 8):
                 return _INTEGERS
             return spreads[0]
-        if kind in _OFFSETS:  # a tiny offset does not make the result tiny, nor does a huge bound make it huge
-            mild = (_VANISHING, _OVERFLOWING) if kind == "Clip" else (_VANISHING,)
-            spreads = [
-                each._replace(level=Level.WIDE) if k and each in mild else each
-                for each, k in zip(spreads, constants, strict=True)
-            ]
-        widest = max(spreads, default=FITS)
-        if is_power(node) or kind in _GROWING:
-            return _grown(graph, node, widest, constants)
-        if kind == "Reciprocal" or (kind == "Div" and constants[0] and not spreads[0].level):
-            return widest._replace(inverse=not widest.inverse)
-        if kind in ("Div", "Mul") and not any(constants):
-            pairs = [spreads] if kind == "Div" else [spreads, spreads[::-1]]
-            if any(by.level >= x.level and by.level and by.inverse == (kind == "Mul") for x, by in pairs):
-                return FITS
-        if widest.level is Level.WIDE and (kind == "Log" or (any(constants) and is_layer(node, graph))):
+        return _computed(graph, node, spreads, constants)
+
+
+def _computed(graph: Graph, node: Node, spreads: list[Spread], constants: Sequence[Tensor | None]) -> Spread:
+    """The spread of a result that follows from those of the operands."""
+    kind = kind_of(node.op)
+    if kind in _OFFSETS:  # a tiny offset does not make the result tiny, nor does a huge bound make it huge
+        mild = (_VANISHING, _OVERFLOWING) if kind == "Clip" else (_VANISHING,)
+        spreads = [
+            each._replace(level=Level.WIDE) if k and each in mild else each
+            for each, k in zip(spreads, constants, strict=True)
+        ]
+    widest = max(spreads, default=FITS)
+    if is_power(node) or kind in _GROWING:
+        return _grown(graph, node, widest, constants)
+    if kind == "Reciprocal" or (kind == "Div" and constants[0] and not spreads[0].level):
+        return widest._replace(inverse=not widest.inverse)
+    if kind in ("Div", "Mul") and not any(constants):
+        pairs = [spreads] if kind == "Div" else [spreads, spreads[::-1]]
+        if any(by.level >= x.level and by.level and by.inverse == (kind == "Mul") for x, by in pairs):
             return FITS
-        keeps_sense = kind in ("Mul", "Sqrt") or operators_of(graph)[node.op].moves
-        return widest if keeps_sense else widest._replace(inverse=False)
+    if widest.level is Level.WIDE and (kind == "Log" or (any(constants) and is_layer(node, graph))):
+        return FITS
+    keeps_sense = kind in ("Mul", "Sqrt") or operators_of(graph)[node.op].moves
+    return widest if keeps_sense else widest._replace(inverse=False)
 
 
 def _grown(graph: Graph, node: Node, widest: Spread, constants: Sequence[Tensor | None]) -> Spread:

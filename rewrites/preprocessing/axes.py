@@ -14,7 +14,7 @@ _KEEP_AXES = frozenset({
     "Identity", "Cast", "Pad", "Slice", "Resize", "Upsample", "Concat", "QuantizeLinear", "DequantizeLinear",
     "DynamicQuantizeLinear",
 })  # fmt: skip
-_COLOURS = 3
+_COLOURS, _IMAGE_RANK = 3, 3
 _USUAL_ORDER = "NDHW"
 
 
@@ -48,9 +48,10 @@ class Layout(NamedTuple):
 def channel_axis(graph: Graph, name: str, shape: Shape, count: int | None) -> int:
     """The axis that convolutions take for channels, or else the only one that fits `count` channels."""
     seen = _convolved_axes(lowered(graph), name, len(shape))
-    inner = range(len(shape) > _COLOURS, len(shape))  # with more axes than one image has, the first is the batch
+    has_batch = len(shape) > _IMAGE_RANK
+    inner = range(1 if has_batch else 0, len(shape))
     candidates = [seen, [axis for axis in inner if shape[axis] == (count or _COLOURS)]]
-    if count is None and len(shape) > _COLOURS:
+    if count is None and has_batch:
         candidates.append([axis for axis in (1, len(shape) - 1) if isinstance(shape[axis], int)])
     found = next(filter(None, candidates), [])
     if len(found) != 1:
@@ -77,5 +78,6 @@ def _convolved_axes(graph: Graph, name: str, rank: int) -> list[int]:
                     origins[user] = compose(axes, perm_of(user) or ())
                 elif operators[user.op].elementwise or (kind in _KEEP_AXES and (is_data or kind == "Concat")):
                     origins[user] = axes
-                stack += [user] * (user in origins)
+                if user in origins:
+                    stack.append(user)
     return sorted(found)

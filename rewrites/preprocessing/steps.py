@@ -102,8 +102,10 @@ def _prepended(graph: Graph, key: int, steps: Steps) -> Graph:
     own = node.facts[0]
     axis = _channels(graph, node, steps)
     order = steps.layout.order(axis) if steps.layout else ()
-    shape = own.shape and order and tuple(own.shape[order.index(position)] for position in range(len(order)))
-    draft.declare(port, Fact(steps.dtype or own.dtype, shape or own.shape))
+    shape = own.shape
+    if shape and order:
+        shape = tuple(shape[order.index(position)] for position in range(len(order)))
+    draft.declare(port, Fact(steps.dtype or own.dtype, shape))
     chain = _chain(Placed(draft, port), node, steps, order, axis)
     (end,) = place(draft, chain[-1:])
     for reader in graph.destinations(port):
@@ -123,15 +125,12 @@ def _channels(graph: Graph, node: Node, steps: Steps) -> int | None:
         raise UsageError(f"the input {node.name!r} has no known rank; give it a shape first (--input-shape)")
     if layout and len(layout.caller) != len(shape):
         raise UsageError(f"the layout {layout.caller} does not suit the input {node.name!r}, {list(shape)}")
-    if layout and layout.model and not (counts or steps.reverse):
+    if not (layout and layout.model):
+        axis = channel_axis(graph, node.name, shape, min(counts, default=None))
+    elif not (counts or steps.reverse):
         return None
-    if layout and layout.model and "C" not in layout.model:
+    elif (axis := layout.model.find("C")) < 0:
         raise UsageError(f"the layout {layout.model} of {node.name!r} has no C for the channels")
-    axis = (
-        layout.model.index("C")
-        if layout and layout.model
-        else channel_axis(graph, node.name, shape, min(counts, default=None))
-    )
     if len(sizes := counts | {size for size in shape[axis : axis + 1] if isinstance(size, int)}) > 1:
         given = " and ".join(map(str, sorted(counts)))
         raise UsageError(
@@ -165,5 +164,6 @@ def _per_channel(kind: str, numbers: tuple[float, ...], node: Node, trailing: Sh
     with np.errstate(all="ignore"):
         array = np.array(numbers).astype(dtype.numpy)
     if not np.isfinite(array).all() or (kind == "scale" and not array.all()):
-        raise UsageError(f"the {kind} of {node.name!r} must be finite{' and not 0' * (kind == 'scale')} in {dtype}")
+        demand = "finite and not 0" if kind == "scale" else "finite"
+        raise UsageError(f"the {kind} of {node.name!r} must be {demand} in {dtype}")
     return Tensor.of(array.reshape((-1, *[1] * (len(trailing) - 1)) if len(numbers) > 1 else ()))

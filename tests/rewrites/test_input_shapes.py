@@ -131,3 +131,9 @@ def test_a_fault_that_the_model_had_is_not_blamed_on_the_shape():
 def test_bad_shapes(shapes, sizes, message):
     with pytest.raises(fir.UsageError, match=message):
         rewrites.set_input_shapes(parse(PAIR), shapes, sizes)
+
+
+@pytest.mark.parametrize("shape", ["12", 12])
+def test_a_shape_is_a_list(shape):
+    with pytest.raises(fir.UsageError, match="a list of sizes"):
+        rewrites.set_input_shapes(parse("g (float[A, B] x) => (y) { y = Neg(x) }"), {"x": shape})

@@ -1,4 +1,4 @@
-"""ONNX files, with or without a data file beside them."""
+"""Binary ONNX files in, and ONNX files out, with or without a data file beside them."""
 
 import logging
 import os
@@ -67,7 +67,8 @@ def write_file(graph: Graph, path: Path, external_data: bool | None) -> None:
 
 
 def _data_file(path: Path, needed: frozenset[Path]) -> Path:
-    names = (path.with_name(f"{path.name}{f'.{number}' if number else ''}.data") for number in count())
+    """`PATH.data`, or else the first of `PATH.1.data` and so on that the loaded model does not need."""
+    names = (path.with_name(f"{path.name}.{number}.data" if number else f"{path.name}.data") for number in count())
     data = next(name for name in names if Path(os.path.realpath(name)) not in needed)
     if data.name != f"{path.name}.data":
         log.warning("the weights go to %s, since the model that was loaded needs %s.data", data.name, path.name)

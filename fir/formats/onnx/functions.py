@@ -1,10 +1,11 @@
 """A model's local functions, which stay in ONNX form until a call is expanded."""
 
 import graphlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import onnx
 
@@ -14,8 +15,7 @@ from fir.formats.onnx.reader import OVERLOAD, Reader, Scope, opsets_of
 from fir.formats.onnx.weights import Weights
 from fir.formats.onnx.wire import DEEPEST_NESTING
 from fir.ir import Attrs, Graph, Header, Node, UnsupportedError, bodies_of
-from fir.ops import STANDARD, Value, call, signature
-from fir.ops.protos import fill_attribute, fill_type
+from fir.ops import Value, call
 
 Key: TypeAlias = tuple[str, str]  # a function's operator and overload
 
@@ -37,7 +37,7 @@ def has_functions(graph: Graph) -> bool:
 
 def names_in_functions(graph: Graph) -> Iterator[str]:
     """The names of the nodes in the local functions."""
-    stack = [function.node for function in _by_name(graph.header.notes.get(FUNCTIONS, ())).values()]
+    stack = [function.node for function in _functions(graph.header).values()]
     for nodes in stack:
         yield from (node.name for node in nodes if node.name)
         stack += [attribute.g.node for node in nodes for attribute in node.attribute if attribute.g.node]
@@ -49,10 +49,7 @@ def _key(node: Node) -> Key:
 
 def inlinable_calls(graph: Graph) -> Callable[[Node], bool]:
     """Tells the calls of local functions that lead to no recursion. Raises if expanding them would pass a limit."""
-    uses: dict[Key, list[tuple[Key, int]]] = {
-        key: list(_operators_in(function.node))
-        for key, function in _by_name(graph.header.notes.get(FUNCTIONS, ())).items()
-    }
+    uses = {key: list(_operators_in(function.node)) for key, function in _functions(graph.header).items()}
     extents: dict[Key, _Extent] = {}
 
     def extent_of(used: list[tuple[Key, int]]) -> _Extent:
@@ -71,8 +68,11 @@ def inlinable_calls(graph: Graph) -> Callable[[Node], bool]:
         order.done(*ready)
     nodes = ((node, each.header.depth) for each in graph.walk() for _, node in each.operations())
     whole = extent_of([(key, depth) for node, depth in nodes if (key := _key(node)) in extents])
-    limits = {MOST_INLINED: "nodes", DEEPEST_CALLS: "calls within calls", DEEPEST_NESTING: "bodies within bodies"}
-    for found, (limit, kind) in zip(whole, limits.items(), strict=True):
+    for found, limit, kind in (
+        (whole.nodes, MOST_INLINED, "nodes"),
+        (whole.calls, DEEPEST_CALLS, "calls within calls"),
+        (whole.bodies, DEEPEST_NESTING, "bodies within bodies"),
+    ):
         if found > limit:
             raise UnsupportedError(
                 f"the local functions expand to more than {limit:,} {kind}; skip inline_functions to keep the calls"
@@ -82,51 +82,12 @@ def inlinable_calls(graph: Graph) -> Callable[[Node], bool]:
 
 def expand_call(top: Header, op: str, operands: Sequence[Value | None], attrs: Attrs) -> list[Value] | None:
     """The results of a call as expressions, if the model with the header `top` has such a function."""
-    function = _by_name(top.notes.get(FUNCTIONS, ())).get((op, attrs.get(OVERLOAD, "")))
-    return None if function is None or bodies_of(attrs) else _expanded(function, top, operands, attrs)
+    function = _functions(top).get((op, attrs.get(OVERLOAD, "")))
+    return None if function is None or bodies_of(attrs) else expanded(function, top, operands, attrs)
 
 
-def expand_definition(value: Value, opset: int) -> list[Value] | None:
-    """The outputs of the node that makes `value`, computed by the function that defines its operator at this opset."""
-    found = None if "::" in value.op or bodies_of(value.attrs) else signature(value.op, opset)
-    if found is None or not all(each.dtype for each in value.operands if each):
-        return None
-    usual = STANDARD.complete(value.op, {})
-    if len(value.operands) > len(found.operands) or any(
-        value.attrs[name] != usual.get(name) for name in value.attrs.keys() - found.attributes.keys()
-    ):
-        return None
-    schema: Any = found.schema
-    if schema.has_context_dependent_function:
-        node = onnx.NodeProto(op_type=schema.name, output=[f"out{each.index}" for each in value.outputs])
-        node.input.extend(f"in{slot}" if each else "" for slot, each in enumerate(value.operands))
-        for name in sorted(value.attrs.keys() & found.attributes.keys()):
-            fill_attribute(node.attribute.add(), name, value.attrs[name])
-        types = [onnx.TypeProto() for _ in value.operands]
-        for proto, each in zip(types, value.operands, strict=True):
-            if each:
-                fill_type(proto, each.fact)
-        data = schema.get_context_dependent_function_with_opset_version(
-            _latest(schema.context_dependent_function_opset_versions, opset),
-            node.SerializeToString(),
-            [proto.SerializeToString() for proto in types],
-        )
-    else:
-        data = schema.has_function and schema.get_function_with_opset_version(
-            _latest(schema.function_opset_versions, opset)
-        )
-    function = onnx.FunctionProto.FromString(data or b"")
-    if not function.node:
-        return None
-    del function.output[len(value.outputs) :]
-    return _expanded(function, value.header, value.operands, value.attrs)
-
-
-def _latest(versions: Sequence[int], opset: int) -> int:
-    return max((version for version in versions if version <= opset), default=versions[0])
-
-
-def _expanded(function: onnx.FunctionProto, top: Header, operands: Sequence[Value | None], attrs: Attrs) -> list[Value]:
+def expanded(function: onnx.FunctionProto, top: Header, operands: Sequence[Value | None], attrs: Attrs) -> list[Value]:
+    """The results of a function as expressions, for these operands and attributes."""
     defaults, _ = Reader(Weights(), top.opset).attributes(function.attribute_proto)
     reader = Reader(Weights(), opsets_of(function.opset_import).get("", top.opset), arguments={**defaults, **attrs})
     scope = Scope(reader, Header(top.semantics, top.opsets, top.banned))
@@ -140,26 +101,25 @@ def _expanded(function: onnx.FunctionProto, top: Header, operands: Sequence[Valu
 
 
 def without_unused_functions(graph: Graph) -> Graph:
-    stored = graph.header.notes.get(FUNCTIONS, ())
-    functions, used, size = _by_name(stored), set(graph.op_counts), 0
-    while len(used) > size:
-        size = len(used)
-        used |= {
-            name
-            for (op, _), function in functions.items()
-            if op in used
-            for (name, _), _ in _operators_in(function.node)
-        }
+    functions, called = _functions(graph.header), defaultdict[str, list[str]](list)
+    for (op, _), function in functions.items():
+        called[op] += [name for (name, _), _ in _operators_in(function.node)]
+    used, stack = set[str](), list(graph.op_counts)
+    while stack:
+        used.add(op := stack.pop())
+        stack += called.pop(op, ())
     kept = tuple(function.SerializeToString() for (op, _), function in functions.items() if op in used)
-    return (
-        graph
-        if len(kept) == len(stored)
-        else graph.with_header(notes=graph.header.notes.set(**{FUNCTIONS: kept or None}))
-    )
+    if len(kept) == len(graph.header.notes.get(FUNCTIONS, ())):
+        return graph
+    return graph.with_header(notes=graph.header.notes.set(**{FUNCTIONS: kept or None}))
+
+
+def _functions(header: Header) -> dict[Key, onnx.FunctionProto]:
+    return _parsed(header.notes.get(FUNCTIONS, ()))
 
 
 @lru_cache(maxsize=1)
-def _by_name(stored: tuple[bytes, ...]) -> dict[Key, onnx.FunctionProto]:
+def _parsed(stored: tuple[bytes, ...]) -> dict[Key, onnx.FunctionProto]:
     return {
         (op_name(each.domain, each.name), each.overload): each for each in map(onnx.FunctionProto.FromString, stored)
     }

@@ -58,7 +58,7 @@ class Weights:
     def _external(self, proto: TensorProto) -> Tensor:
         entries = {entry.key: entry.value for entry in proto.external_data}
         location, offset, length = entries.get("location", ""), entries.get("offset", "0"), entries.get("length", "0")
-        if not location or not isinstance(location, str):
+        if not location or not isinstance(location, str) or "\0" in location:
             raise ModelError(f"tensor {proto.name!r} has external data, but no valid name of a file for it")
         if not all(isinstance(text, str) and text.isdecimal() and len(text) < 20 for text in (offset, length)):
             raise ModelError(f"tensor {proto.name!r} has an external offset or length that is not a number")
@@ -74,9 +74,9 @@ class Weights:
         if self.file is None:
             raise ModelError(f"tensor {name!r} is in an external file, so the model must be loaded by its path")
         folders = [self.file.path.parent.resolve(), self.file.path.resolve().parent]
-        candidates = [] if "\0" in location else [Path(os.path.realpath(folder / location)) for folder in folders]
-        found = next((path for path in candidates if os.path.exists(path)), candidates[0] if candidates else None)
-        if found is None or not any(found.is_relative_to(folder) for folder in folders):
+        candidates = [Path(os.path.realpath(folder / location)) for folder in folders]
+        found = next(filter(os.path.exists, candidates), candidates[0])
+        if not any(found.is_relative_to(folder) for folder in folders):
             raise ModelError(f"tensor {name!r} has its data at {location!r}, which is outside the model's folder")
         if not os.path.exists(found):
             raise ModelError(f"the data file {found}, which holds tensor {name!r}, is missing")

@@ -48,7 +48,7 @@ def _entries(section: str, first: Mapping[str, str | int], second: Mapping[str, 
 
 def _interface(graph: Graph) -> dict[str, str]:
     return {
-        f"{side} {each['name']}": each["type"] + ", with a default" * each.get("has_default", False)
+        f"{side} {each['name']}": f"{each['type']}, with a default" if each.get("has_default") else each["type"]
         for side, keys in (("input", graph.inputs), ("output", graph.outputs))
         for each in (overview.terminal(graph, key) for key in keys)
     }
@@ -78,7 +78,7 @@ class _Pairing:
         else:
             self._pair(first.inputs, second.inputs, self._name)
         self._pair(*self.weights, self._name)
-        self._pair(*self.weights, lambda graph, key: self.weights[graph is not first][key])
+        self._pair(*self.weights, lambda graph, key: self._weights_of(graph)[key])
         self._pair(*self.operations, self._name)
         self._pair(*self.operations, self._content)
 
@@ -104,6 +104,9 @@ class _Pairing:
         paired = set(kept.values())
         return [*((key, None) for key in ours if key not in paired), *((kept.get(key), key) for key in theirs)]
 
+    def _weights_of(self, graph: Graph) -> dict[int, Tensor]:
+        return self.weights[0 if graph is self.first else 1]
+
     @staticmethod
     def _name(graph: Graph, key: int) -> str:
         return graph.nodes[key].label() or graph.nodes[key].name
@@ -116,7 +119,7 @@ class _Pairing:
         """What an operand is, in the terms of the first graph."""
         if port is None:
             return None
-        if (node := graph.nodes[port.node]).op == CONSTANT and port.node not in self.weights[graph is not self.first]:
+        if (node := graph.nodes[port.node]).op == CONSTANT and port.node not in self._weights_of(graph):
             return node.facts[0].value
         return port if graph is self.first else (self.partner.get(port.node, ~port.node), port.index)
 
@@ -124,22 +127,21 @@ class _Pairing:
         note, name = "", overview.name_of(self._either(ours, theirs))
         if ours is not None and theirs is not None:
             a, b = self.first.nodes[ours], self.second.nodes[theirs]
-            for attribute in sorted(bodies_of(a.attrs).keys() & bodies_of(b.attrs).keys()):
-                if (body := a.attrs[attribute]) is not b.attrs[attribute]:
-                    yield from _Pairing(
-                        body, b.attrs[attribute], ".".join(filter(None, (self.where, name or b.op, attribute)))
-                    ).differences()
-            if self._content(self.first, ours) == self._content(self.second, theirs):
-                if (a.name, *filter(None, a.labels)) != (b.name, *filter(None, b.labels)):
-                    note = "renamed" + f" from {a.name!r}" * (a.name != b.name)
-                elif a.notes.get(SOURCE) != b.notes.get(SOURCE):
-                    note = "its doc string or metadata differs"
-                else:
-                    return
+            yield from self._of_bodies(a, b, name or b.op)
+            is_same = self._content(self.first, ours) == self._content(self.second, theirs)
+            if is_same and not (note := _relabelling(a, b)):
+                return
         first = None if ours is None else self.writers[0].operation(ours, types=False)
         second = None if theirs is None else self.writers[1].operation(theirs, types=False)
-        note = note or "an operand or attribute differs" * (first == second)
+        if first == second and not note:
+            note = "an operand or attribute differs"
         yield Difference("nodes", name, first, second, note, self.where)
+
+    def _of_bodies(self, a: Node, b: Node, name: str) -> Iterator[Difference]:
+        for attribute in sorted(bodies_of(a.attrs).keys() & bodies_of(b.attrs).keys()):
+            if a.attrs[attribute] is not b.attrs[attribute]:
+                where = ".".join(filter(None, (self.where, name, attribute)))
+                yield from _Pairing(a.attrs[attribute], b.attrs[attribute], where).differences()
 
     def _of_results(self) -> Iterator[Difference]:
         """Outputs that read something else, though no node differs."""
@@ -153,7 +155,7 @@ class _Pairing:
             if self._value(self.first, a) != self._value(self.second, b):
                 first = f"output {name} is {self.writers[0].value(a)}" if a else None
                 second = f"output {name} is {self.writers[1].value(b)}" if b else None
-                note = "another node makes it" * (first == second)
+                note = "another node makes it" if first == second else ""
                 yield Difference("nodes", f"output {name}", first, second, note, self.where)
 
     def _of_weights(self, ours: int | None, theirs: int | None) -> Iterator[Difference]:
@@ -162,7 +164,7 @@ class _Pairing:
         name, note = overview.name_of(self._either(ours, theirs)), ""
         if ours is not None and a and b and (a.dtype, a.shape) == (b.dtype, b.shape):
             old = overview.name_of(self.first.nodes[ours])
-            if not (note := _gap(a, b) or f"renamed from {old!r}" * (old != name)):
+            if not (note := _gap(a, b) or (f"renamed from {old!r}" if old != name else "")):
                 return
         first, second = (f"{each.dtype}{list(each.shape)}" if each else None for each in (a, b))
         yield Difference("weights", name, first, second, note, self.where)
@@ -178,6 +180,15 @@ def _weights(graph: Graph) -> dict[int, Tensor]:
         for key, tensor in overview.tensors(graph)
         if tensor.size > SHORT or graph.nodes[key].op != CONSTANT or not graph.consumers[key]
     }
+
+
+def _relabelling(a: Node, b: Node) -> str:
+    """What differs between two nodes that compute the same; empty if nothing does."""
+    if a.name != b.name:
+        return f"renamed from {a.name!r}"
+    if [*filter(None, a.labels)] != [*filter(None, b.labels)]:
+        return "renamed"
+    return "its doc string or metadata differs" if a.notes.get(SOURCE) != b.notes.get(SOURCE) else ""
 
 
 def _plain_attributes(node: Node) -> Attrs:

@@ -2,14 +2,14 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from onnx import FunctionProto, GraphProto, ModelProto
 
 from fir.formats.onnx import leftovers
 from fir.formats.tensorflow import is_tensorflow
-from fir.ir import CONSTANT, DECLARED, DEFAULT, SOURCE, Dim, Fact, Graph, InPort, Node, OutPort, Tensor, bodies_of
+from fir.ir import CONSTANT, DECLARED, DEFAULT, SOURCE, Dim, Fact, Graph, InPort, Node, OutPort, Poly, Tensor, bodies_of
 from fir.ir.text import Writer, attributes
 
 
@@ -86,12 +86,12 @@ def terminal(graph: Graph, key: int) -> dict[str, Any]:
     node = graph.nodes[key]
     inferred = graph.fact(OutPort(key) if node.facts else InPort(key))
     declared: Fact = node.notes.get(DECLARED, (inferred,))[0]
-    fact = declared if declared.container else inferred if inferred.container else _filled(declared, inferred)
+    fact = _filled(declared, inferred)
     return {
         "name": node.name,
         "type": str(fact),
         "dtype": str(fact.dtype) if fact.dtype else None,
-        "shape": None if fact.shape is None else [str(n) if n and type(n) is not int else n for n in fact.shape],
+        "shape": None if fact.shape is None else [str(n) if isinstance(n, Poly) else n for n in fact.shape],
         **({"has_default": DEFAULT in node.notes} if node.facts else {}),
     }
 
@@ -100,24 +100,16 @@ def operations(graph: Graph, only: Collection[int] | None = None) -> list[dict[s
     """What the text form tells of each operation, or of those with these keys."""
     writer = Writer(graph)
 
-    def values(ports: Iterable[OutPort | None]) -> list[dict[str, str] | None]:
-        return [
-            {
-                "name": writer.names.get(port) or writer.value(port),
-                "type": str(graph.fact(port)),
-                "text": writer.value(port),
-            }
-            if port
-            else None
-            for port in ports
-        ]
+    def value(port: OutPort) -> dict[str, str]:
+        text = writer.value(port)
+        return {"name": writer.names.get(port) or text, "type": str(graph.fact(port)), "text": text}
 
     return [
         {
             "op": node.op,
             "name": node.name,
-            "inputs": values(node.inputs),
-            "outputs": values(OutPort(key, index) for index in range(len(node.facts))),
+            "inputs": [port and value(port) for port in node.inputs],
+            "outputs": [value(OutPort(key, index)) for index in range(len(node.facts))],
             "attributes": dict(text.split("=", 1) for text in attributes(graph, node)),
             "bodies": {name: operations(body) for name, body in sorted(bodies_of(node.attrs).items())},
         }
@@ -138,6 +130,8 @@ def name_of(node: Node) -> str:
 
 
 def _filled(declared: Fact, inferred: Fact) -> Fact:
+    if declared.container or inferred.container:
+        return declared if declared.container else inferred
     known = None if inferred.shape is None else [_named(size) for size in inferred.shape]
     if declared.shape is not None:
         spare = known if known and len(known) == len(declared.shape) else [None] * len(declared.shape)

@@ -57,24 +57,24 @@ def write_report(
 
 
 def _data(result: Graph, trace: Trace, summaries: dict[str, str]) -> dict[str, Any]:
+    """What `report.js` reads. It takes each row apart by position."""
     drawings, provenance = Drawings(), Provenance(trace.steps, result)
     steps = [
         [
             drawings.text(step.name),
             int(step.exact),
-            drawings.text(body),
+            drawings.text(" > ".join(attribute for _, attribute in step.path)),
             int(not step.replaced),
             *drawings.rewrite(step),
         ]
         for step in trace.steps
-        for body in [" > ".join(attribute for _, attribute in step.path)]
     ]
-    places = (Place(graph, key, path) for path, graph in scopes(result) for key, _ in graph.operations())
-    nodes = [
-        [drawings.node(place.node), [drawings.node(each) for each in origin.nodes], origin.steps, int(origin.complete)]
-        for place in places
-        for origin in [provenance.of(place, _MOST_ANCESTORS)]
-    ]
+    nodes = []
+    for place in (Place(graph, key, path) for path, graph in scopes(result) for key, _ in graph.operations()):
+        origin = provenance.of(place, _MOST_ANCESTORS)
+        nodes.append(
+            [drawings.node(place.node), [*map(drawings.node, origin.nodes)], origin.steps, int(origin.complete)]
+        )
     return {
         "steps": steps,
         "result": nodes,
