@@ -323,11 +323,15 @@ def apply(op: str, operands: Iterable[Operand], attrs: Mapping[str, Any] = EMPTY
 
 
 def _typed_alike(operands: list[Operand], first: int) -> list[Operand]:
-    dtype = next((each.dtype for each in operands[first:] if isinstance(each, Value)), None)
+    model = next((each for each in operands[first:] if isinstance(each, Value)), None)
     plain = (int, float, list, tuple)
-    return [
-        Tensor.of(x, dtype) if dtype and slot >= first and type(x) in plain else x for slot, x in enumerate(operands)
-    ]
+    return [_like(x, model) if model and slot >= first and type(x) in plain else x for slot, x in enumerate(operands)]
+
+
+def _like(numbers: Any, model: Value) -> Operand:
+    """Behind an opaque node, only the runtime may know the dtype."""
+    dtype = model.dtype
+    return Tensor.of(numbers, dtype) if dtype else apply("CastLike", (np.asarray(numbers), model))
 
 
 def operands_first(roots: Sequence[Operation], done: Callable[[Operation], bool]) -> Iterator[Operation]:

@@ -28,6 +28,15 @@ def cast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else op.Cast(x, to=dtype)
 
 
+def cast_like(x: Value, model: Value) -> Value:
+    return cast(x, model.dtype) if model.dtype else op.CastLike(x, model)
+
+
+def narrowed(x: Value, original: Value) -> Value:
+    """Undoes `widened(original)` in a value that was computed from it."""
+    return cast(x, original.dtype) if original.dtype else x
+
+
 def widened(x: Value) -> Value:
     """`x` as float32 if it is narrower."""
     return cast(x, DType.FLOAT32) if 0 < x.dtype.bits < 32 else x

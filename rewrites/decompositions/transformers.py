@@ -22,9 +22,9 @@ attrs, interleaved, heads, rotated = others("attrs"), *map(attribute, ("interlea
 )
 def decompose_attention(m: Match) -> list[Value] | None:
     """Attention is Softmax(q @ k.T * scale + mask) @ v for each head, and 0 in a row that is wholly masked."""
-    given = m[attrs]
+    given, dtype = m[attrs], m[q].dtype
     parts = [_in_heads(m[each], given.get("q_num_heads" if each is q else "kv_num_heads")) for each in (q, k, v)]
-    if len(m.node.facts) > 3 or None in parts or not m[q].dtype.is_native:
+    if len(m.node.facts) > 3 or None in parts or not dtype.is_native or not m[v].dtype:
         return None
     (query, count, width), (key, shared, _), (values, _, value_width) = filter(None, parts)
     if m.get(past_k):
@@ -32,21 +32,22 @@ def decompose_attention(m: Match) -> list[Value] | None:
     scores = query @ op.Transpose(_repeated(key, shared, count), (0, 1, 3, 2)) * given.get("scale", width**-0.5)
     if cap := given["softcap"]:
         scores = op.Tanh(scores / cap) * cap
-    bias = m.get(mask)
+    if (bias := m.get(mask)) and not bias.dtype:
+        return None
     if bias and bias.dtype is DType.BOOL:
-        bias = op.Where(bias, *np.array([0, -math.inf], scores.dtype.numpy))
+        bias = op.Where(bias, *np.array([0, -math.inf], dtype.numpy))
     elif bias:
-        bias = cast(bias, scores.dtype)
+        bias = cast(bias, dtype)
     if bias and bias.shape and key.shape and dims.less(bias.shape[-1], key.shape[2]):
         return None  # a short mask is padded
     if given["is_causal"]:
         rows = op.Unsqueeze(indices_along(query, 2), [1])
         ahead = op.Greater(indices_along(key, 2), rows + size_of(m[past_k], 2) if m.get(past_k) else rows)
-        bias = op.Where(ahead, -math.inf, bias or constant(0, scores.dtype))
-    weights = cast(op.Softmax(widened(scores + bias if bias else scores), axis=-1), values.dtype)
+        bias = op.Where(ahead, -math.inf, bias or constant(0, dtype))
+    weights = cast(op.Softmax(widened(scores + bias if bias else scores), axis=-1), m[v].dtype)
     result = weights @ _repeated(values, shared, count)
     if bias and m.get(mask):  # ONNX Runtime takes the lowest finite number for minus infinity here
-        result = op.Where(op.Greater(op.ReduceMax(bias, [-1]), float(np.finfo(bias.dtype.numpy).min)), result, 0)
+        result = op.Where(op.Greater(op.ReduceMax(bias, [-1]), float(np.finfo(dtype.numpy).min)), result, 0)
     return [join_heads(result, count * value_width) if m[q].rank == 3 else result, key, values][: len(m.node.facts)]
 
 

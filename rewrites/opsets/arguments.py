@@ -3,8 +3,9 @@
 import numpy as np
 
 from fir.ir import DType, Tensor, dims
-from fir.ops import REDUCE_OPS, Value, op
+from fir.ops import REDUCE_OPS, Value, as_value, op
 from fir.rewriting import Match, P, attribute, ints, many, optional, others, rule, value
+from rewrites.common.spelled import cast_like
 
 x, y, shape, pads, fill, roi, scales, sizes = map(value, ("x", "y", "shape", "pads", "fill", "roi", "scales", "sizes"))
 start, end, axis = map(attribute, ("start", "end", "axis"))
@@ -46,7 +47,8 @@ def pad_all_axes(m: Match) -> Value | None:
     """A Pad of some axes pads the others by 0."""
     if (rank := m[x].rank) is None:
         return None
-    everywhere = _spread(m[pads], [*(a % rank for a in m[axes]), *(a % rank + rank for a in m[axes])], [0] * 2 * rank)
+    chosen = [each % rank for each in m[axes]]
+    everywhere = _spread(m[pads], [*chosen, *(each + rank for each in chosen)], as_value([0] * 2 * rank))
     return op.Pad(m[x], everywhere, m.get(fill), m[attrs])
 
 
@@ -63,17 +65,19 @@ def resize_all_axes(m: Match) -> Value | None:
     )
     return op.Resize(
         m[x],
-        region and _spread(region, [*chosen, *(each + rank for each in chosen)], [0] * rank + [1] * rank),
-        factors and _spread(factors, chosen, [1] * rank),
-        wanted and _spread(wanted, chosen, op.Shape(m[x]), rank),
+        region
+        and _spread(
+            region, [*chosen, *(each + rank for each in chosen)], cast_like(as_value([0] * rank + [1] * rank), region)
+        ),
+        factors and _spread(factors, chosen, as_value([1.0] * rank)),
+        wanted and _spread(wanted, chosen, op.Shape(m[x])),
         m[attrs],
     )
 
 
-def _spread(given: Value, places: list[int], usual: Value | list[int], count: int = 0) -> Value:
-    """The vector `usual`, which has `count` elements if it is a value, with the given ones put in these places."""
-    count = len(usual) if isinstance(usual, list) else count
-    both = op.Concat(Tensor.of(usual, given.dtype) if isinstance(usual, list) else usual, given, axis=0)
+def _spread(given: Value, places: list[int], usual: Value) -> Value:
+    """The vector `usual`, with the given elements put in these places."""
+    count, both = usual.fact.size or 0, op.Concat(usual, given, axis=0)
     return op.Gather(both, [count + places.index(i) if i in places else i for i in range(count)])
 
 

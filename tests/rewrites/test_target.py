@@ -4,6 +4,7 @@ import pytest
 
 import fir
 import rewrites
+from fir import op
 from fir.cli import main
 from tests.support import assert_same_outputs, lines, parse, run
 
@@ -223,3 +224,13 @@ def test_random_numbers_keep_their_distribution_where_the_runtime_lacks_the_oper
 def test_an_operator_that_the_runtime_lacks_at_the_target_is_listed():
     with pytest.raises(fir.UnsupportedError, match="ONNX Runtime has no RoiAlign"):
         rewrites.convert_opset(parse(image("y = RoiAlign(x, r, b)", ROIS)), 23)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["Neg", "Reciprocal", "Softmax", "LpNormalization"])
+def test_a_decomposition_fits_a_dtype_that_only_the_runtime_knows(name, dtype):
+    x = fir.parameter("x", dtype, [3])
+    graph = fir.build([x], op(name)(op("com.microsoft::ExpandDims")(x, np.int32(0))))
+    lowered = rewrites.without(graph, [name])
+    assert name not in lowered.op_counts
+    assert_same_outputs(graph, lowered, {"x": np.array([1, -2, 3], dtype)}, rtol=1e-6)
