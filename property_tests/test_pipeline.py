@@ -17,7 +17,7 @@ from property_tests import examples
 # The graphs that were written for single rules reach further into the pipeline than chance does.
 GENERATORS = [generator_in(examples, rule) for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
 WRITTEN = st.one_of([each() if callable(each) else each for each in GENERATORS if each is not None]).filter(
-    lambda drawn: getattr(drawn, "reference", None) is None
+    lambda drawn: isinstance(drawn, fir.Graph) or not (drawn.reference or drawn.make_reference)
 )
 
 

@@ -1,6 +1,6 @@
 """Cases: a graph with feeds at several sizes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -28,10 +28,14 @@ class Case(NamedTuple):
     """A feed may leave inputs out; they are filled in. Without any feeds, all are made up."""
     reference: Graph | None = None
     """An equal graph that ONNX Runtime runs in its stead, if it cannot run this one."""
+    make_reference: Callable[[Graph], Graph] | None = None
+    """Makes the reference from the graph, and so also those of its near misses."""
 
 
 def with_feeds(case: Case, seed: int, witnesses: Mapping[str, Witness] | None = None) -> Case:
     """The case with whole feeds. Some may have sizes that the graph does not accept."""
+    if case.make_reference:
+        case = Case(case.graph, case.feeds, case.make_reference(case.reference or case.graph))
     graph, random = case.reference or case.graph, np.random.default_rng(seed)
     if not case.feeds:
         return case._replace(feeds=_feeds(graph, witnesses or {}, _PLANS, random))

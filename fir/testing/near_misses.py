@@ -6,11 +6,28 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fir.ir import CONSTANT, DECLARED, DEFAULT, INPUT, Array, DType, Fact, Graph, InPort, OutPort, Shape, ShapeLike
+from fir.ir import (
+    CONSTANT,
+    DECLARED,
+    DEFAULT,
+    INPUT,
+    Array,
+    DType,
+    Fact,
+    Graph,
+    InPort,
+    OutPort,
+    Shape,
+    ShapeLike,
+    dims,
+)
+from fir.ir.facts import contradicts
 from fir.ops import STANDARD
+from fir.ops.kernels import opset_objection, typing_of
 from fir.testing.choices import Chooser
-from fir.testing.feeds import first_shape
+from fir.testing.feeds import Case, Feed, first_shape
 from fir.testing.generators import Drawn
+from fir.testing.hiding import with_hidden_values
 from fir.testing.neighbours import editable_attributes, other_array, other_attribute, relatives_of
 from fir.testing.numbers import SEEDS
 from fir.testing.scene import OPSETS
@@ -24,29 +41,54 @@ _OTHER_DTYPES = (
 
 def near_miss(drawn: Drawn, chooser: Chooser) -> Drawn | None:
     """A neighbour of the graph, unless inference finds it invalid."""
-    shapes = _shapes_of_results(drawn)
-    for _ in range(chooser.pick((1, 1, 1, 2))):
-        drawn = chooser.pick(list(_edits(drawn.bare.graph)))(drawn, chooser)
+    shapes, hides = _shapes_of_results(drawn), chooser.one_in(8)
+    for _ in range(chooser.pick((0, 0, 1) if hides else (1, 1, 1, 2))):
+        drawn = chooser.pick(list(_edits(drawn.bare)))(drawn, chooser)
         if any(fact.fault for node in drawn.bare.graph.ordered.values() for fact in node.facts):
             return None
+    if drawn.bare.make_reference and not _is_well_typed(drawn.bare.graph):  # its reference might run all the same
+        return None
     # The engine refuses many wrong replacements by their shapes, so a guard may matter only where those are unknown.
     if chooser.one_in(6 if _shapes_of_results(drawn) == shapes else 2):
         drawn = _without_shapes(drawn, keeps_ranks=chooser.one_in(2))
     draft = (graph := drawn.bare.graph).draft()
     draft.erase(key for key, node in graph.ordered.items() if node.op == CONSTANT and not graph.consumers[key])
-    return _with(drawn, draft.commit())._replace(seed=chooser.pick(SEEDS), decisions={})
+    graph = draft.commit()
+    case = drawn.bare._replace(graph=graph, feeds=[_fitted(feed, graph) for feed in drawn.bare.feeds])
+    if hides:
+        case = case._replace(graph=with_hidden_values(graph, chooser), reference=graph)
+    return Drawn(case, drawn.witnesses, chooser.pick(SEEDS), {})
+
+
+def _is_well_typed(graph: Graph) -> bool:
+    return not any(opset_objection(*typing_of(node, graph), graph.opset) for _, node in graph.operations())
+
+
+def _fitted(feed: Feed, graph: Graph) -> Feed:
+    """What of a feed the edited inputs still accept."""
+    fitted = dict(feed)
+    for name, array in feed.items():
+        if not isinstance(array, np.ndarray) or not (fact := graph.fact(graph.port(name))).dtype or fact.container:
+            continue
+        if contradicts(fact, Fact(fact.dtype, array.shape)):
+            del fitted[name]
+        else:
+            with np.errstate(all="ignore"):
+                fitted[name] = array.astype(fact.dtype.numpy, copy=False)
+    return fitted
 
 
 def _shapes_of_results(drawn: Drawn) -> list[Shape | None]:
     return [drawn.bare.graph.shape(port) for port in drawn.bare.graph.results]
 
 
-def _edits(graph: Graph) -> Iterator[Edit]:
-    yield _other_opset
+def _edits(case: Case) -> Iterator[Edit]:
+    graph = case.graph
+    yield _other_dtype if case.make_reference else _other_opset  # the graph of a conversion is at its target's opset
     if graph.inputs and not graph.bodies:
         yield from [_other_dtype] * 2
     for key in _shaped_inputs(graph):
-        yield from (partial(_vaguer_input, key), partial(_other_size, key))
+        yield from (partial(_vaguer_input, key), partial(_other_size, key), partial(_other_size_throughout, key))
     for key, node in graph.operations():
         if any(type(each) is Graph for each in node.attrs.values()):
             continue  # a loop might never end
@@ -127,6 +169,20 @@ def _other_size(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
     size = chooser.pick((1, 1, 0, 2, witness[axis] + 1, min(2 * witness[axis], 64)))
     start, stop = (0, 0) if chooser.one_in(4) else (axis, axis + 1)
     return _redeclared(drawn, key, (*shape[:start], size, *shape[stop:]), (*witness[:start], size, *witness[stop:]))
+
+
+def _other_size_throughout(key: int, drawn: Drawn, chooser: Chooser) -> Drawn:
+    """One size gets a name, or becomes another, in all the inputs that have it, so that they still fit each other."""
+    graph = drawn.bare.graph
+    old = chooser.pick(graph.shape(OutPort(key)) or ())
+    name = f"size{graph.counters.next_key}_{key}"
+    new = chooser.pick((name, name, dims.symbol(name, 1, 64), 0, 1))
+    for each in _shaped_inputs(graph):
+        shape, witness = graph.shape(OutPort(each)) or (), _witness(drawn, each)
+        if old in shape and isinstance(witness, tuple):
+            sizes = (new if size == old and isinstance(new, int) else n for size, n in zip(shape, witness, strict=True))
+            drawn = _redeclared(drawn, each, [new if size == old else size for size in shape], tuple(sizes))
+    return drawn
 
 
 def _alike(graph: Graph, key: int, chooser: Chooser) -> list[int]:

@@ -103,7 +103,10 @@ class Search:
         chooser = Chooser(varying({}, self._random, 1))
         drawn = near_miss(chooser.pick(chooser.pick([*self._changed.values()])), chooser)
         fault = drawn and self.tried(drawn)
-        return cut_down(fault, self.fault_in) if fault and self._shrinks else fault
+        if not fault or not self._shrinks:
+            return fault
+        # A graph with hidden values runs by itself, and makes a better reproducer than its reference does.
+        return cut_down(self.fault_in(fault.case._replace(reference=None)) or fault, self.fault_in)
 
     def sample(self, strategy: st.SearchStrategy[Drawn], count: int) -> Fault | None:
         """Has hypothesis try so many graphs, and shrink the first that fails."""
@@ -125,7 +128,7 @@ class Search:
         def attempt(drawn: Drawn) -> None:
             nonlocal tries
             tries += bool(faults)
-            if fault := self.fault_in(drawn.case()) if faults else self.tried(drawn):
+            if fault := self._fault_in_drawn(drawn) if faults else self.tried(drawn):
                 faults.append(fault)
             if faults and tries >= self._shrinks:
                 raise _Enough
@@ -145,6 +148,12 @@ class Search:
     @property
     def _path(self) -> Hashable:
         return self._function.path if isinstance(self._function, Watched) else None
+
+    def _fault_in_drawn(self, drawn: Drawn) -> Fault | None:
+        try:
+            return self.fault_in(drawn.case())
+        except UnsupportedError:  # it has no reference
+            return None
 
     def fault_in(self, case: Case) -> Fault | None:
         """Tries one case, off the record."""

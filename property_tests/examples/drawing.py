@@ -1,6 +1,7 @@
 """What the generators for fusions, conversions and decompositions share."""
 
 import zlib
+from functools import partial
 
 import numpy as np
 from hypothesis import strategies as st
@@ -48,11 +49,14 @@ def named(*values):
 
 def moved(inputs, outputs, opset, to=21):
     """A graph that is read at one opset and rewritten at another, as in a conversion."""
-    graph = fir.build(inputs, outputs, opset=opset)
-    return Case(graph.with_header(opsets=graph.header.opsets.set(**{"": to})), reference=graph)
+    return Case(_at(to, fir.build(inputs, outputs, opset=opset)), make_reference=partial(_at, opset))
 
 
-def on_one_feed(graph, reference=None):
+def _at(opset, graph):
+    return graph.with_header(opsets=graph.header.opsets.set(**{"": opset}))
+
+
+def on_one_feed(graph):
     """Telling rounding from a fault takes many runs of a large graph, so the effort goes to graphs and not to feeds."""
     random = np.random.default_rng(zlib.crc32(str(graph).encode()))
     open_size, feed = random.choice([3, 3, 1, 0]), {}
@@ -60,14 +64,16 @@ def on_one_feed(graph, reference=None):
         fact = graph.fact(graph.port(name))
         shape = [size if isinstance(size, int) else open_size for size in fact.shape]
         feed[name] = random.normal(0, 2, shape).astype(fact.dtype.numpy)
-    return Case(graph, [feed], reference)
-
-
-def from_parts(graph):
-    """A graph with fused operators, to be judged by its parts, which show how far rounding can move its results."""
-    return on_one_feed(graph, rewrites.convert_opset(graph, 21))
+    return Case(graph, [feed])
 
 
 def by_definition(graph):
     """A graph with one fused operator, to be judged by the function that defines it in ONNX."""
-    return on_one_feed(graph, rewrites.convert_opset(expand_standard_function(graph), 21))
+    return on_one_feed(graph)._replace(make_reference=_defined)
+
+
+def _defined(graph):
+    if graph.dtype(graph.results[0]) is fir.DType.FLOAT64:
+        raise fir.UnsupportedError("a definition computes its constants in float32")
+    expanded = expand_standard_function(graph)
+    return graph if expanded is graph else rewrites.convert_opset(expanded, 21)

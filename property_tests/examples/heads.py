@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import from_parts, named, pick, rarely, sizes
+from property_tests.examples.drawing import named, on_one_feed, pick, rarely, sizes
 
 
 def _parameters(**shapes):
@@ -25,7 +25,7 @@ def share_heads_in_attention(draw):
     if rarely(draw):  # the same shape, but no copies
         repeat = partial(_padded, axis=axis)
     k, v = (op.Reshape(repeat(op.Unsqueeze(each, [axis]), counts), [0, -1, length, width]) for each in (k, v))
-    return from_parts(fir.build(inputs, op.Attention(q, k, v), opset=23))
+    return on_one_feed(fir.build(inputs, op.Attention(q, k, v), opset=23))
 
 
 @st.composite
@@ -39,7 +39,7 @@ def cache_into_attention(draw):
         inputs = [*inputs[:3], past_k, past_v]
         q, k, v = op.Concat(q, q, axis=1), op.Concat(past_k, inputs[1], axis=1), op.Concat(past_v, inputs[2], axis=1)
     result = op.Attention(q, k, v, is_causal=rarely(draw))
-    return from_parts(fir.build(inputs, named(result, k, v) if draw(st.booleans()) else result, opset=23))
+    return on_one_feed(fir.build(inputs, named(result, k, v) if draw(st.booleans()) else result, opset=23))
 
 
 @st.composite
@@ -57,6 +57,6 @@ def heads_into_attention(draw):
             for each in op.Split(x, axis=2, outputs=3).outputs
         ],
     )
-    return from_parts(
+    return on_one_feed(
         fir.build([x], op.Transpose(op.Attention(*parts, is_causal=draw(st.booleans())), order), opset=23)
     )

@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.testing import Case
 from property_tests.examples.drawing import data, moved, named, pick, sizes, weights
 
 
@@ -79,7 +80,7 @@ def upgrade_layer_normalization(draw):
     x = image(draw)
     operands = x, weights(draw, x.shape[-1])
     old = moved([x], op("LayerNormalization-0")(*operands, axis=-1, epsilon=0.25), 13)
-    return old._replace(reference=fir.build([x], op.LayerNormalization(*operands, epsilon=0.25), opset=17))
+    return Case(old.graph, reference=fir.build([x], op.LayerNormalization(*operands, epsilon=0.25), opset=17))
 
 
 @st.composite
@@ -90,7 +91,9 @@ def upgrade_group_normalization(draw):
     # The operator of opset 18 is deprecated, and no longer loads.
     repeated = (each.tensor.array.repeat(width) for each in (scale, bias))
     reference = fir.build([x], op.GroupNormalization(x, *repeated, num_groups=groups), opset=21)
-    return moved([x], op("GroupNormalization-18")(x, scale, bias, num_groups=groups), 18)._replace(reference=reference)
+    return Case(
+        moved([x], op("GroupNormalization-18")(x, scale, bias, num_groups=groups), 18).graph, reference=reference
+    )
 
 
 @st.composite

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import data, from_parts, on_one_feed, pick, rarely, sizes, times, weights
+from property_tests.examples.drawing import data, on_one_feed, pick, rarely, sizes, times, weights
 
 
 def _axes(draw):
@@ -39,7 +39,7 @@ def fuse_distributed_layer_normalization(draw):
 @st.composite
 def fuse_rms_normalization(draw):
     x = data(draw, *sizes(draw, 2))
-    return from_parts(fir.build([x], _normalized(draw, x, _axes(draw)), opset=23))
+    return on_one_feed(fir.build([x], _normalized(draw, x, _axes(draw)), opset=23))
 
 
 def _bare(draw, x, *names):
@@ -57,7 +57,7 @@ def _operand(draw, x):
 def scale_into_normalization(draw):
     x = data(draw, *sizes(draw, 2, least=2))
     bare = _bare(draw, x, "LayerNormalization", "RMSNormalization")
-    return from_parts(fir.build([x], times(draw, bare, _operand(draw, x)), opset=23))
+    return on_one_feed(fir.build([x], times(draw, bare, _operand(draw, x)), opset=23))
 
 
 @st.composite
@@ -70,7 +70,7 @@ def bias_into_normalization(draw):
 def casts_into_normalization(draw):
     x = data(draw, *sizes(draw, 2, least=2), dtype="float16")
     bare = _bare(draw, op.Cast(x, to=1), "LayerNormalization", "RMSNormalization")
-    return from_parts(fir.build([x], op.Cast(bare, to=10), opset=23))
+    return on_one_feed(fir.build([x], op.Cast(bare, to=10), opset=23))
 
 
 @st.composite

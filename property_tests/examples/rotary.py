@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import data, from_parts, on_one_feed, pick, rarely, sizes, times, weights
+from property_tests.examples.drawing import data, on_one_feed, pick, rarely, sizes, times, weights
 
 
 def _halves(draw, x, first, second):
@@ -46,7 +46,7 @@ def fuse_partial_rotary_embedding(draw):
     passed = op.Slice(x, [0], [2 * rest], [3]) if rarely(draw) else passed
     tables = (weights(draw, batch, length, half) for _ in range(2))
     turned = op.RotaryEmbedding(turned, *tables, interleaved=draw(st.booleans()))
-    return from_parts(fir.build([x], op.Concat(turned, -passed if rarely(draw) else passed, axis=-1), opset=23))
+    return on_one_feed(fir.build([x], op.Concat(turned, -passed if rarely(draw) else passed, axis=-1), opset=23))
 
 
 @st.composite
@@ -55,4 +55,4 @@ def heads_into_rotary_embedding(draw):
     x = fir.parameter("x", "float32", [batch, length, heads, 2 * half])
     tables = (weights(draw, batch, length, half) for _ in range(2))
     turned = op.RotaryEmbedding(op.Transpose(x, (0, 2, 1, 3)), *tables, interleaved=draw(st.booleans()))
-    return from_parts(fir.build([x], turned, opset=23))
+    return on_one_feed(fir.build([x], turned, opset=23))

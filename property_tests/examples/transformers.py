@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.drawing import by_definition, named, pick, sizes, weights
+from property_tests.examples.drawing import by_definition, named, on_one_feed, pick, sizes, weights
 
 
 def _heads(name, flat, batch, heads, length, width):
@@ -20,6 +20,7 @@ def decompose_attention(draw):
     attrs = {"is_causal": draw(st.booleans()), "softcap": pick(draw, 0.0, 2.0), "scale": pick(draw, None, 0.25)}
     attrs |= {"q_num_heads": heads, "kv_num_heads": shared} if flat else {}
     result = op.Attention(*inputs, mask, *cache, attrs, outputs=3 if past else 1)
+    # ONNX Runtime ignores `is_causal` for one query after a cache, even if there are several new keys.
     return by_definition(fir.build(inputs, named(*result.outputs), opset=23))
 
 
@@ -33,6 +34,6 @@ def decompose_rotary_embedding(draw):
     else:
         tables = [weights(draw, 9, half), weights(draw, 9, half), [[*range(2, 2 + length)]] * batch]
     attrs = {"interleaved": draw(st.booleans()), "rotary_embedding_dim": 2 * half if rest else 0}
-    return by_definition(
+    return on_one_feed(
         fir.build([x], op.RotaryEmbedding(x, *tables, attrs, num_heads=heads if flat else None), opset=23)
     )

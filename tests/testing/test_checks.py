@@ -159,3 +159,9 @@ def test_rounding_is_told_from_a_fault_at_every_opset(opset):
     right, wrong = (fir.build([p], op.Tanh(p * 0.5) * 0.5 + half, opset=opset) for half in (0.5, 0.5001))
     assert judge(case, right, exact=False) == 1
     assert judge(case, wrong, exact=False).kind == "values"
+
+
+def test_a_rule_that_takes_the_dtype_for_known_is_caught(tmp_path):
+    trusting = rule(P.Neg(x))(lambda m: m[x] * np.array(-1, m[x].dtype.numpy))
+    with pytest.raises(UnsoundError, match="ExpandDims"):
+        check_rule(trusting, firings=20, folder=tmp_path)
