@@ -3,7 +3,7 @@
 from fir.ops import Operand, Placed, Value, op
 from fir.rewriting import Match, P, attribute, rule, value
 from rewrites.common import regions
-from rewrites.common.layouts import compose, inverse, is_identity, may_restate, perm_of
+from rewrites.common.layouts import Perm, compose, inverse, is_identity, may_restate, perm_of
 from rewrites.reshapes import RESHAPING, reshaped
 
 x, inner = value("x"), value("inner")
@@ -34,29 +34,35 @@ def merge_transposes(m: Match) -> Value | None:
 @rule(P.Transpose(x, p), stage=2)
 def cancel_transposes(m: Match) -> dict[Value, Operand] | None:
     """f(Transpose(x)) is Transpose(f(x)), for a whole region of such f, if that leaves fewer Transposes."""
-    return _move_neighbours(m.root, exact=True)
+    return _move_neighbours(m, exact=True)
 
 
 @rule(P.Transpose(x, p), stage=2, exact=False, before=["cancel_transposes"])
 def cancel_transposes_across_sums(m: Match) -> dict[Value, Operand] | None:
     """The same for regions with reductions, Softmax or interpolation, where the layout decides the rounding."""
-    return _move_neighbours(m.root, exact=False)
+    return _move_neighbours(m, exact=False)
 
 
-def _move_neighbours(transpose: Placed, *, exact: bool) -> dict[Value, Operand] | None:
-    perm, source = perm_of(transpose), transpose.operand(0)
-    if perm is None or source is None:
-        return None
-    directions = [(transpose.consumers, inverse(perm))] if regions.may_sink(transpose) else []
-    directions += [((regions.first_output(source),), perm)] if may_restate(source.op) else []
-    for starts, wanted in directions:
-        members = regions.grow(transpose, starts, wanted, exact=exact)
+def _move_neighbours(m: Match, *, exact: bool) -> dict[Value, Operand] | None:
+    for starts, wanted in m.shared(_directions, m.root):
+        members, meets_sums = m.shared(regions.grow, m.root, starts, wanted, True)
+        if meets_sums and not exact:
+            members = regions.grow(m.root, starts, wanted, False).members
         if exact or not all(member.change.exact for member in members):
             if move := regions.best_move(members):
                 return move
         elif 0 < len(members) <= _NEARBY and regions.Region(members).gain() > 0:
             break  # the exact rule takes this one, and looking the other way each time would be quadratic
     return None
+
+
+def _directions(transpose: Placed) -> list[tuple[tuple[Placed, ...], Perm]]:
+    """Where a region may start, below and above the Transpose, and by what its operands are to be transposed."""
+    perm, source = perm_of(transpose), transpose.operand(0)
+    if perm is None or source is None:
+        return []
+    below = [(transpose.consumers, inverse(perm))] if regions.may_sink(transpose) else []
+    return [*below, ((regions.first_output(source),), perm)] if may_restate(source.op) else below
 
 
 def _keeps_order(transpose: Value) -> bool:

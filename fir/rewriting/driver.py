@@ -5,17 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
-from fir.ir import CONSTANT, INPUT, OUTPUT, Graph, Node, RuleError
+from fir.ir import INPUT, OUTPUT, Graph, Node, RuleError
 from fir.ir.bodies import rewrite_bodies, trim_captures
 from fir.ir.collector import paused_collector
 from fir.rewriting.firing import Firing, Workbench
+from fir.rewriting.index import SEEN_OPERANDS, Kind, RuleIndex, Staged
 from fir.rewriting.match import Match
-from fir.rewriting.matcher import could_match, root_ops
 from fir.rewriting.passes import STAGES, Rule
-from fir.rewriting.patterns import Pattern, Siblings
 from fir.rewriting.trace import Observer, Step
 
-_SEEN_OPERANDS = 4  # how many operands the index looks at
 _REACH = 2  # how far below a change nodes are looked at again at once; the closing sweep finds the rest
 _SPARE_GENERATIONS = 100
 _PROGRESS_EVERY = 2048
@@ -34,28 +32,6 @@ def explain(rule: Rule, graph: Graph, key: int) -> str | None:
     if not graph.node(key).facts or bench.propose([rule], Match(bench.draft, key, misses)) is None:
         return max(misses, key=lambda miss: miss[0], default=(0, "the rule does not apply to it"))[1]
     return None
-
-
-class RuleIndex(dict[tuple[Any, ...], tuple[tuple[Rule, ...], ...]]):
-    """For a node's operator and those of its operands: the rules of each stage that could match."""
-
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        self.roots = [(rule, root, root_ops(root)) for rule in rules for root in [_root(rule.pattern)]]
-        every = [ops for _, _, ops in self.roots]
-        self.ops = frozenset().union(*every) if all(every) else None  # None if some rule takes any operator
-        self._by_op: dict[str, list[tuple[Rule, Pattern]]] = {}
-
-    def __missing__(self, kinds: tuple[Any, ...]) -> tuple[tuple[Rule, ...], ...]:
-        op = kinds[0][0]
-        if op not in self._by_op:
-            self._by_op[op] = [(r, root) for r, root, ops in self.roots if (op in ops if ops else op != CONSTANT)]
-        found = [rule for rule, root in self._by_op[op] if could_match(root, kinds[0], kinds[1:])]
-        self[kinds] = tuple(tuple(rule for rule in found if rule.stage == stage) for stage in range(STAGES))
-        return self[kinds]
-
-
-def _root(pattern: Pattern) -> Pattern:
-    return pattern.pattern if isinstance(pattern, Siblings) else pattern
 
 
 class _Run:
@@ -145,10 +121,10 @@ class _Run:
         if self.observer and not self.visits % _PROGRESS_EVERY:
             self.observer.progressed(self.visits, len(self.pending))
 
-    def _rules_for(self, node: Node) -> tuple[tuple[Rule, ...], ...]:
-        nodes = self.draft.nodes
-        kinds: list[Any] = [(node.op, node.facts[0].value is not None or (len(node.facts) > 1 and _has_value(node)))]
-        for port in node.inputs[:_SEEN_OPERANDS]:
+    def _rules_for(self, node: Node) -> Staged:
+        nodes, facts = self.draft.nodes, node.facts
+        kinds: list[Kind] = [(node.op, facts[0].value is not None or (len(facts) > 1 and _has_value(node)))]
+        for port in node.inputs[:SEEN_OPERANDS]:
             kinds.append(port and ((source := nodes[port[0]]).op, source.facts[port[1]].value is not None))
         return self.index[tuple(kinds)]
 

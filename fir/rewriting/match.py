@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 from fir.ir import Draft, Fact, Header, Node, OutPort, RuleError
@@ -15,7 +16,7 @@ T = TypeVar("T")
 class Match:
     """`m[x]` is what the capture `x` matched."""
 
-    __slots__ = ("bound", "key", "matched", "misses", "port", "siblings", "view")
+    __slots__ = ("_shared", "bound", "key", "matched", "misses", "port", "siblings", "view")
 
     def __init__(self, view: Draft, key: int, misses: list[tuple[int, str]] | None = None) -> None:
         self.view, self.key = view, key
@@ -24,6 +25,7 @@ class Match:
         self.matched: list[int] = []  # the keys of the nodes that the pattern covers
         self.siblings: list[Match] = []  # for a `siblings` pattern, one match for each
         self.misses = misses  # when asked for: how far each attempt got, and why it ended
+        self._shared: dict[tuple[Any, ...], Any] | None = None
 
     def __getitem__(self, capture: Capture[T]) -> T:
         if capture not in self.bound:
@@ -59,6 +61,13 @@ class Match:
     def spare_bytes(self) -> int:
         """By how much the weights may still grow. The engine enforces it; a rule can use it to avoid wasted work."""
         return max(0, self.view.spare_bytes)
+
+    def shared(self, function: Callable[..., T], *arguments: Hashable) -> T:
+        """`function(*arguments)`, computed once for all the rules that are tried on this node in a row."""
+        answers = self._shared = self._shared or {}
+        if (question := (function, *arguments)) not in answers:
+            answers[question] = function(*arguments)
+        return answers[question]  # type: ignore[no-any-return]
 
     def present(self, capture: Capture[Any], raw: Any) -> Any:
         """What a capture gives the rule for a port, a tuple of ports or an attribute."""

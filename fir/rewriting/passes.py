@@ -121,8 +121,7 @@ def rule(
     """Makes a function of a match into a rule."""
     if not isinstance(pattern, Pattern) or stage not in range(STAGES):
         raise RuleError(f"a rule needs a pattern, and a stage below {STAGES}")
-    several = isinstance(pattern, Siblings) or any(_joins_nodes(part) for part in pattern.walk())
-    fusing = several if fuses is None else fuses
+    fusing = isinstance(pattern, Siblings) or _joins_nodes(pattern) if fuses is None else fuses
     return lambda function: Rule(function, pattern=pattern, stage=stage, fuses=fusing, examples=examples, **options)
 
 
@@ -140,5 +139,6 @@ def passes_in(*modules: ModuleType) -> list[Pass]:
     return list(dict.fromkeys(each for each in found if isinstance(each, Pass)))
 
 
-def _joins_nodes(pattern: Pattern) -> bool:
-    return isinstance(pattern, Op) and any(isinstance(each, Op) for part in pattern.parts() for each in part.walk())
+def _joins_nodes(pattern: Pattern, within_node: bool = False) -> bool:
+    is_node = isinstance(pattern, Op)
+    return (is_node and within_node) or any(_joins_nodes(part, is_node or within_node) for part in pattern.parts())

@@ -6,6 +6,7 @@ so every rewrite removes a node, and a graph in which nothing cancels is left al
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from itertools import chain, starmap
 from typing import NamedTuple
 
 from fir.ir import Array, Attrs, OutPort, Tensor
@@ -23,10 +24,7 @@ class Member(NamedTuple):
     node: Placed
     perm: Perm  # by which its operands are to be transposed
     change: Restated
-
-    @property
-    def data(self) -> list[Placed]:
-        return [each for each in self.node.operands[: self.change.data] if each]
+    data: tuple[Placed, ...]  # the operands that are transposed
 
 
 class Need(NamedTuple):
@@ -41,14 +39,19 @@ class Need(NamedTuple):
         return 0 if self.source.tensor is not None else (not is_identity(self.perm)) + bool(self.new_axes)
 
 
-def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> list[Member]:
-    """The nodes that can change layout along with `starts`, nearest first; none if the seed has nothing to cancel with.
+class Growth(NamedTuple):
+    members: list[Member]  # nearest first; none if the seed has nothing to cancel with
+    meets_sums: bool  # whether the search met a node that cannot change its layout exactly
+
+
+def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, exact: bool) -> Growth:
+    """The nodes that can change layout along with `starts`.
 
     The search ends early at an older Transpose that does the same as the seed: that one searches the whole region.
     """
     members: dict[int, Member] = {}
     queue = deque((node, perm) for node in starts)
-    opened, nodes, cancels = {seed}, seed.view.nodes, False
+    opened, nodes, cancels, meets_sums = {seed}, seed.view.nodes, False, False
 
     def is_older_twin(key: int) -> bool:
         twin = key < seed.port.node and nodes[key].op == "Transpose" and nodes[key].attrs == seed.attrs
@@ -56,18 +59,24 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
 
     while queue:
         node, perm = queue.popleft()
-        cancels = cancels or (node.op == "Transpose" and node != seed)
-        if is_older_twin(node.port.node):
-            break
-        if node.port.node in members or not may_restate(node.op) or not may_fuse(node):
+        if (key := node.port.node) in members:
             continue
-        if max(len(node.node.facts), len(seed.view.consumers[node.port.node])) > _WIDE:
+        if (kind := node.op) == "Transpose":
+            cancels = cancels or node != seed
+            if is_older_twin(key):
+                break
+        if not may_restate(kind) or not may_fuse(node):
+            continue
+        if max(len(node.node.facts), len(seed.view.consumers[key])) > _WIDE:
             continue
         if len(inputs := node.node.inputs) > _WIDE and any(port and is_older_twin(port.node) for port in inputs):
             break
-        if (change := restated(node, perm)) is None or (exact and not change.exact):
+        if (change := restated(node, perm)) is None:
             continue
-        member = members[node.port.node] = Member(node, perm, change)
+        meets_sums = meets_sums or not change.exact
+        if exact and not change.exact:
+            continue
+        member = members[key] = Member(node, perm, change, tuple(filter(None, node.operands[: change.data])))
         for value in member.data:
             if value.rank == len(perm) and value.tensor is None and value not in opened:
                 opened.add(value)
@@ -80,7 +89,7 @@ def grow(seed: Placed, starts: Iterable[Placed], perm: Perm, *, exact: bool) -> 
         else:
             readers = ((value, each) for value in node.outputs for each in _readers(value))
             queue += [(each, change.result) for value, each in readers if not _is_shared_mask(value, each)]
-    return list(members.values()) if cancels else []
+    return Growth(list(members.values()) if cancels else [], meets_sums)
 
 
 def may_sink(transpose: Placed) -> bool:
@@ -119,13 +128,16 @@ class Region:
         self.exits = [value for value in (*self.results, *self.absorbed) if value.uses > self.inner_uses[value]]
 
     def gain(self) -> int:
-        """How many nodes the move saves."""
-        needs = {self._need(value, member.perm) for member in self.members.values() for value in member.data}
-        needs.update(map(self._as_before, self.exits))
-        paid = [need for need in needs if need.cost]
-        if any(_is_quantized(need.source) for need in paid):  # runtimes look for nothing between these and their node
-            return 0
-        return len(self.absorbed) - sum(need.cost for need in paid)
+        """How many nodes the move saves, or 0."""
+        saved, paid = len(self.absorbed), set[Need]()
+        operands = ((value, member.perm) for member in self.members.values() for value in member.data)
+        for need in chain(map(self._as_before, self.exits), starmap(self._need, operands)):
+            if need.cost and need not in paid:
+                paid.add(need)
+                saved -= need.cost
+                if saved <= 0 or _is_quantized(need.source):  # runtimes want nothing between these and their node
+                    return 0
+        return saved
 
     def moved(self) -> dict[Value, Operand]:
         """The replacement for each value that leaves the region."""
@@ -140,7 +152,7 @@ class Region:
         within = self.members.keys() | {each.port.node for each in self.absorbed}
         for key in self.results[0].view.upstream(sorted(self.members), within):
             if member := self.members.get(key):
-                node, perm, change = member
+                node, perm, change, _ = member
                 operands: dict[int, Operand] = {
                     slot: supply(self._need(each, perm)) if each and slot < change.data else each
                     for slot, each in enumerate(node.operands)
