@@ -51,6 +51,7 @@ def less(a: Dim, b: Dim) -> bool | None:
     return less_equal(a + 1, b)
 
 
+@memo
 def equal(a: Dim, b: Dim) -> bool | None:
     return True if a == b else False if less(a, b) or less(b, a) else None
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fir.ir import Array, Attrs, Dim, Fact, Shape, dims
 from fir.ir.facts import Partial
+from fir.ir.poly import memo
 
 T = TypeVar("T")
 
@@ -117,6 +118,7 @@ def broadcast_shapes(*shapes: Shape | None) -> Shape | None:
     return result
 
 
+@memo
 def _broadcast_pair(a: Shape, b: Shape) -> Shape:
     pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))
     for x, y in tuple(pairs):

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
+from fir.ir.poly import memo
 from fir.ops.definition import Operator, demand, elements, front, fronts, operator
 from fir.ops.elementwise import like_input
 
 _TO_THE_END = (2**31 - 1, 2**63 - 1)  # ONNX Runtime reads these as "to the end", even going backwards
 
 
+@memo
 def slice_range(size: Dim, start: Dim | None, end: Dim | None, step: int) -> tuple[Dim, Dim] | None:
     """The first index and the number of elements that a Slice takes from one axis, if they can be told."""
     if start is None or end is None or dims.is_data(start) or dims.is_data(end):

@@ -14,6 +14,7 @@ from fir.rewriting.match import Match
 from fir.rewriting.passes import STAGES, Rule
 from fir.rewriting.trace import Observer, Step
 
+_LATER_STAGES = tuple(range(1, STAGES))
 _REACH = 2  # how far below a change nodes are looked at again at once; the closing sweep finds the rest
 _SPARE_GENERATIONS = 100
 _PROGRESS_EVERY = 2048
@@ -45,9 +46,10 @@ class _Run:
         self.bench = Workbench(self.draft, list(graph.ordered))
         self.queue: deque[int] = deque()
         self.pending: set[int] = set()
-        self.deferred: list[dict[int, None]] = [{} for _ in range(STAGES)]
+        self.deferred: list[dict[int, tuple[Rule, ...]]] = [{} for _ in range(STAGES)]
         self.lineage: dict[int, tuple[int, tuple[str, ...]]] = {}  # how many rewrites made a node, and the last few
-        self.declined_at: dict[tuple[int, int], int] = {}  # if nothing has changed since, a stage need not look again
+        # If nothing has changed since, a stage need not look again.
+        self.declined_at: dict[tuple[int, int], tuple[int, tuple[Rule, ...]]] = {}
         self.finished_bodies: dict[int, Any] = {}
         self.changes = self.visits = 0
 
@@ -65,12 +67,12 @@ class _Run:
     def _sweep(self, order: list[int]) -> None:
         self._enqueue(order)
         self._drain()
-        while stage := next((stage for stage in range(1, STAGES) if self.deferred[stage]), 0):
+        while stage := next((stage for stage in _LATER_STAGES if self.deferred[stage]), 0):
             waiting, self.deferred[stage] = self.deferred[stage], {}
-            for key in waiting:
-                if key in self.draft.nodes and self.declined_at.get((stage, key)) != self.changes:
-                    self.declined_at[stage, key] = self.changes
-                    if self._try(self._rules_for(self.draft.nodes[key])[stage], key):
+            for key, rules in waiting.items():
+                if key in self.draft.nodes and self.declined_at.get((stage, key)) != (self.changes, rules):
+                    self.declined_at[stage, key] = self.changes, rules
+                    if self._try(rules, key):
                         self._drain()
 
     def _enqueue(self, keys: Iterable[int]) -> list[int]:
@@ -87,10 +89,11 @@ class _Run:
             key = queue.popleft()
             if key not in pending:
                 continue
-            if key not in nodes:
+            try:
+                node = nodes[key]
+            except KeyError:
                 pending.discard(key)
                 continue
-            node = nodes[key]
             for port in node.inputs:
                 if port and port[0] in pending and port[0] not in entered:
                     entered.add(key)
@@ -114,9 +117,9 @@ class _Run:
             node = self._descend(key)
         stages = self._rules_for(node)
         if not (stages[0] and self._try(stages[0], key)):
-            for stage in range(1, STAGES):
+            for stage in _LATER_STAGES:
                 if stages[stage]:
-                    self.deferred[stage][key] = None
+                    self.deferred[stage][key] = stages[stage]
         self.visits += 1
         if self.observer and not self.visits % _PROGRESS_EVERY:
             self.observer.progressed(self.visits, len(self.pending))
