@@ -64,13 +64,12 @@ def merge_equal_constants(node: Node, _: View) -> Hashable:
 @merge(P()(...))
 def merge_equal_nodes(node: Node, view: View) -> Hashable | None:
     """Nodes with the same operator, operands and attributes, however spelled, become one, unless random or opaque."""
-    operators = operators_of(view)
-    if node.op in STRUCTURAL or not operators.is_pure(node, view):
+    if node.op in STRUCTURAL or not operators_of(view).is_pure(node, view):
         return None
     if respell := RESPELLED.get(node.op):
         node = respell(node, view)
-    swaps = len(node.inputs) == 2 and node.op in _SYMMETRIC
-    return node.op, frozenset(node.inputs) if swaps else node.inputs, node.attrs, len(node.facts)
+    swaps = node.op in _SYMMETRIC and len(node.inputs) == 2
+    return node.op, frozenset(node.inputs) if swaps else node.inputs, node.attrs or None, len(node.facts)
 
 
 # Max and Min are left out: which of 0.0 and -0.0 they return can depend on the order.

@@ -296,7 +296,7 @@ class Draft(View):
         nodes = self.nodes
         operands = tuple([port and nodes[port[0]].facts[port[1]] for port in inputs])
         # Networks repeat themselves, so most questions have been answered before.
-        question = (op, attrs, operands, outputs)
+        question = (op, attrs or None, operands, outputs)
         if attrs and self._body_type in map(type, attrs.values()):
             attrs = self.header.semantics.bind(op, attrs, operands, self.header)
             facts, gaps = self.header.semantics.infer(op, attrs, operands, outputs, self.header), True

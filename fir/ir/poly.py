@@ -56,16 +56,16 @@ class Poly(Frozen):
         return (atom for monomial, _ in self.terms for atom in monomial)
 
     def __add__(self, other: "Dim") -> "Dim":
-        return _add(self, other) if isinstance(other, int | Poly) else NotImplemented
+        return _add(self, other) if isinstance(other, (int, Poly)) else NotImplemented
 
     def __mul__(self, other: "Dim") -> "Dim":
-        return _multiply(self, other) if isinstance(other, int | Poly) else NotImplemented
+        return _multiply(self, other) if isinstance(other, (int, Poly)) else NotImplemented
 
     def __neg__(self) -> "Dim":
         return _multiply(self, -1)
 
     def __sub__(self, other: "Dim") -> "Dim":
-        return self + -other
+        return _add(self, -other) if isinstance(other, (int, Poly)) else NotImplemented
 
     def __rsub__(self, other: "Dim") -> "Dim":
         return -self + other

@@ -48,9 +48,9 @@ class NodeTable(dict[int, Node]):
             op, inputs, attrs, facts, name, labels, notes = node = self[key]
             self.changed[key] = True
             if len(inputs) <= _WIDE:
-                self[key] = new_node(
-                    (op, (*inputs[:slot], source, *inputs[slot + 1 :]), attrs, facts, name, labels, notes)
-                )
+                operands = list(inputs)
+                operands[slot] = source
+                self[key] = new_node((op, tuple(operands), attrs, facts, name, labels, notes))
                 return
             self.rewired[key] = node, list(inputs)
             del self[key]

@@ -160,6 +160,8 @@ def _defined_in(modules: Iterable[ModuleType]) -> Iterable[Operator]:
 
 
 def _attribute(value: Any, kind: str) -> Any:
+    if type(value) is int and kind == "INT":  # by far the commonest
+        return value
     if isinstance(value, Tensor | Graph | str) or (isinstance(value, tuple) and hasattr(value, "_fields")):
         return value
     if kind == "TENSOR" or (not kind and isinstance(value, np.ndarray)):

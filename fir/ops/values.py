@@ -17,6 +17,7 @@ from fir.ir import (
     DECLARED,
     EMPTY,
     INPUT,
+    UNKNOWN,
     Array,
     Attrs,
     Dim,
@@ -194,9 +195,8 @@ class Placed(Value):
 
     @property
     def fact(self) -> Fact:
-        key, index = self.port
-        facts = self.view.nodes[key].facts
-        return facts[index] if facts else Fact()
+        facts = self.view.nodes[self.port[0]].facts
+        return facts[self.port[1]] if facts else UNKNOWN
 
     @property
     def header(self) -> Header:
@@ -204,8 +204,9 @@ class Placed(Value):
 
     @property
     def consumers(self) -> tuple[Placed, ...]:
-        keys = {use[0] for use, index in self.view.consumers[self.port[0]].items() if index == self.port[1]}
-        return tuple([Placed(self.view, new_port((key, 0))) for key in sorted(keys)])
+        view, own = self.view, self.port[1]
+        keys = {use[0] for use, index in view.consumers[self.port[0]].items() if index == own}
+        return tuple([Placed(view, new_port((key, 0))) for key in sorted(keys)])
 
     @property
     def uses(self) -> int:
@@ -294,7 +295,7 @@ def as_value(operand: Value | Literal) -> Value:
         return operand
     if type(operand) in (tuple, list) and len(operand) <= 16 and {int}.issuperset(map(type, operand)):  # type: ignore[arg-type]
         return source(CONSTANT, _integers(tuple(operand)))  # type: ignore[arg-type]
-    if not isinstance(operand, Tensor | np.ndarray | np.generic):
+    if not isinstance(operand, (Tensor, np.ndarray, np.generic)):
         array = np.asarray(operand)
         operand = array.astype(np.int64 if not array.size else np.float32) if array.dtype.kind == "f" else array
     return source(CONSTANT, Fact.of(Tensor.of(operand)))

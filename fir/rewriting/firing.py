@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, Node, OutPort, RuleError, Tensor
 from fir.ir.node import new_port
-from fir.ops import Placed, as_value, place
+from fir.ops import Placed, Value, as_value, place
 from fir.rewriting.match import Match
 from fir.rewriting.matcher import Goals, Step, is_used_only_within
 from fir.rewriting.objections import Pairs, needs_impossible_copy, objection
@@ -40,13 +40,16 @@ class Workbench:
 
     def propose(self, rules: Iterable[Rule], m: Match) -> Firing | None:
         """The first replacement that one of the rules has for the node of a fresh match."""
-        node, first = self.draft.nodes[m.key], m.port
+        node, first = self.draft.nodes[key := m.key], m.port
         for rule in rules:
             if type(rule) is Merge:
-                if node.facts[0].fault or self._keyed[rule].get(m.key) is node:
+                if (keyed := self._keyed[rule]).get(key) is node or node.facts[0].fault:
                     continue
-                self._keyed[rule][m.key], identity = node, rule.function(node, self.draft)
-                found = None if identity is None else self._twin(rule, m.key, identity)
+                keyed[key] = node
+                if (identity := rule.function(node, self.draft)) is None:
+                    continue
+                twin = self._merged[rule].setdefault(identity, key)
+                found = None if twin == key else self._merge(rule, identity, key, twin)
             else:
                 root, search, _ = rule._compiled
                 goal = self._offer_siblings if type(rule.pattern) is Siblings else self._offer, rule, None
@@ -82,11 +85,9 @@ class Workbench:
             draft.prune(key)
         return moved
 
-    def _twin(self, rule: Rule, key: int, identity: Hashable) -> Firing | None:
-        seen = self._merged[rule]
-        if (twin := seen.setdefault(identity, key)) == key:
-            return None
-        draft = self.draft
+    def _merge(self, rule: Rule, identity: Hashable, key: int, twin: int) -> Firing | None:
+        """Merges a node with the one that had its identity first, if that still has it."""
+        draft, seen = self.draft, self._merged[rule]
         node = draft.nodes[key]
         if twin not in draft.nodes or (node.op != CONSTANT and rule.function(draft.nodes[twin], draft) != identity):
             seen[identity] = key
@@ -153,7 +154,7 @@ class Workbench:
         self, rule: Rule, m: Match, given: list[tuple[OutPort, Any]], matched: list[int] | None = None
     ) -> Firing | None:
         draft, rank = self.draft, self.rank
-        given = [(old, new) for old, new in given if new is not None and draft.is_connected(old)]
+        given = [(old, new) for old, new in given if new is not None and old[1] in draft.consumers[old[0]].values()]
         first, spare, untouched = draft.next_key, draft.spare_bytes, len(draft.released)
         if len(given) == 1 and isinstance(tensor := given[0][1], Tensor):
             ports = [draft.literal(tensor)]
@@ -228,7 +229,7 @@ class Workbench:
 
 
 def _pairs(m: Match, result: Any) -> list[tuple[OutPort, Any]]:
-    if not isinstance(result, Mapping):
+    if isinstance(result, (Value, Tensor)) or not isinstance(result, Mapping):
         return [(m.port, result)]
     if not all(isinstance(old, Placed) for old in result):
         raise RuleError("only a value of the graph can be replaced")
