@@ -2,6 +2,7 @@
 
 import gc
 import random
+import statistics
 import time
 import tracemalloc
 
@@ -42,7 +43,7 @@ def main():
             times.append((time.perf_counter() - start) / EDITS * 1e6)
         tracemalloc.start()
         versions = replaced(graph, keys)
-        rows.append([nodes, sorted(times)[2], tracemalloc.get_traced_memory()[0] / 2**20, len(versions)])
+        rows.append([nodes, statistics.median(times), tracemalloc.get_traced_memory()[0] / 2**20, len(versions)])
         tracemalloc.stop()
     print_table(["Nodes", "µs per replacement", "MB for the versions", "Versions"], rows)
 

@@ -163,8 +163,7 @@ def texts(*names):
 
 def text_model(kind, *names, **config):
     def feeds():
-        found = texts(*names)
-        return [{**feed, "attention_mask": torch.ones_like(feed["input_ids"])} for feed in found]
+        return [{**feed, "attention_mask": torch.ones_like(feed["input_ids"])} for feed in texts(*names)]
 
     return lambda: Pretrained(kind, names, vocab_size=99, **config), feeds
 

@@ -5,7 +5,6 @@ The result takes one uint8 NHWC BGR image, returns the pooled features, and comp
 the same command without --fp16 matches closely, and that float16 costs at most twice what rounding the weights must.
 """
 
-import os
 import shlex
 import subprocess
 import sys
@@ -13,11 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 import numpy as np
 import onnx
 import onnxruntime
+
+from benchmarks.measuring import FIR
 
 MEAN, SCALE = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 IMAGES = np.random.default_rng(0).integers(0, 256, (4, 1, 224, 224, 3), np.uint8)
@@ -27,7 +26,7 @@ def fit(source: Path, options: list[str]) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         target, start = Path(folder, "fitted.onnx"), time.perf_counter()
         print("fir optimize", source.name, "-o", target.name, shlex.join(options), flush=True)
-        subprocess.run([sys.executable, "-m", "fir", "optimize", source, "-o", target, *options], check=True)
+        subprocess.run([*FIR, "optimize", source, "-o", target, *options], check=True)
         seconds = time.perf_counter() - start
         print(f"{seconds:.2f} s, {source.stat().st_size / 1e6:.1f} -> {target.stat().st_size / 1e6:.1f} MB")
         onnx.checker.check_model(target, full_check=True)

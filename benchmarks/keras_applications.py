@@ -9,15 +9,12 @@ activations neither vanish nor explode. `compare` also runs fir's result in Open
 
 import argparse
 import importlib
-import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 MODELS = ("MobileNetV2", "ResNet50", "EfficientNetB0", "InceptionV3", "Transformer")
 INPUT, OUTPUT = "x:0", "Identity:0"
@@ -78,7 +75,6 @@ def in_onnx_runtime(path, batch):
 
 
 def in_openvino(path, batch):
-    sys.modules.setdefault("openvino_telemetry", None)  # its import fails, and OpenVINO then reports nothing
     import openvino
 
     return openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})({INPUT: batch})[OUTPUT]
@@ -94,9 +90,9 @@ def converters(args, source, target):
 def compare(args):
     import onnx
 
-    print("| model | tool | nodes | Transposes | seconds | error in ONNX Runtime | error in OpenVINO |")
-    print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-    worst = 0.0
+    from benchmarks.measuring import print_table
+
+    rows, worst = [], 0.0
     for name in args.only:
         saved, target = np.load(args.folder / f"{name}.npz"), args.folder / f"{name}.onnx"
         for tool, command in converters(args, args.folder / f"{name}.pb", target):
@@ -107,9 +103,10 @@ def compare(args):
             results = (run(target, saved["batch"]) for run in (in_onnx_runtime, in_openvino))
             errors = [np.abs(each - saved["expected"]).max() / np.abs(saved["expected"]).max() for each in results]
             worst = np.max([worst, *errors]) if tool == "fir" else worst
-            cells = (name, tool, len(ops), ops.count("Transpose"), f"{seconds:.2f}", *(f"{e:.1e}" for e in errors))
-            print("|", " | ".join(map(str, cells)), "|", flush=True)
+            rows.append([name, tool, len(ops), ops.count("Transpose"), seconds, *errors])
             target.unlink()
+    headings = ["model", "tool", "nodes", "Transposes", "seconds", "error in ONNX Runtime", "error in OpenVINO"]
+    print_table(headings, rows, [*[".2f"] * 5, ".1e", ".1e"])
     sys.exit(not worst <= TOLERANCE)
 
 

@@ -5,7 +5,6 @@ FOLDER holds NAME/model.onnx and NAME/feed*.npz. Each figure is a median; a rati
 """
 
 import argparse
-import os
 import statistics
 import tempfile
 from collections import Counter
@@ -15,14 +14,13 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
 import numpy as np
 import onnx
 import onnxruntime
 
 import fir
 import rewrites
+from benchmarks.measuring import print_table
 
 
 def session(model: Path, threads: int, save_to: Path | None = None) -> Any:
@@ -45,7 +43,7 @@ def interleaved(actions: Sequence[Callable[[], object]], rounds: int) -> list[fl
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def timings(models: Sequence[Path], args: argparse.Namespace) -> str:
+def timings(models: Sequence[Path], args: argparse.Namespace) -> list[float]:
     feeds = [dict(np.load(path)) for path in sorted(models[0].parent.glob("feed*.npz"))]
     if not feeds:
         raise SystemExit(f"{models[0].parent} has no feed*.npz")
@@ -56,10 +54,10 @@ def timings(models: Sequence[Path], args: argparse.Namespace) -> str:
 
     loads = interleaved([partial(session, model, args.threads) for model in models], args.loads)
     runs = interleaved([partial(run_all, session(model, args.threads)) for model in models], args.runs)
-    return " | ".join(f"{before:.1f} | {after:.1f} | {after / before:.3f}" for before, after in (runs, loads))
+    return [figure for before, after in (runs, loads) for figure in (before, after, after / before)]
 
 
-def operators(models: Sequence[Path], scratch: Path) -> str:
+def operators(models: Sequence[Path], scratch: Path) -> list[object]:
     """How the graphs differ once the runtime has optimized both. Unlike times, this does not depend on the load."""
     counts = []
     for model in models:
@@ -68,7 +66,7 @@ def operators(models: Sequence[Path], scratch: Path) -> str:
         counts.append(Counter(node.op_type for node in nodes))
     before, after = counts
     changes = (f"{name} {before[name]}→{after[name]}" for name in sorted(before | after) if before[name] != after[name])
-    return f"{before.total()} | {after.total()} | {', '.join(changes)}"
+    return [before.total(), after.total(), ", ".join(changes)]
 
 
 def main() -> None:
@@ -85,13 +83,14 @@ def main() -> None:
         parser.error(f"{args.folder} holds no NAME/model.onnx")
     timed = ["Run, ms", "with fir", "Ratio", "Load, ms", "with fir", "Ratio"]
     columns = ["Model", *(["Nodes in the runtime", "with fir", "Changes"] if args.operators else timed)]
-    print(f"| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")
+    rows = []
     for original in originals:
         with tempfile.TemporaryDirectory() as scratch:
             models = original, Path(scratch) / "optimized.onnx"
             fir.save(rewrites.optimize(fir.load(original)), models[1])
             row = operators(models, Path(scratch)) if args.operators else timings(models, args)
-        print(f"| {original.parent.name} | {row} |", flush=True)
+        rows.append([original.parent.name, *row])
+    print_table(columns, rows, ["", *[".1f", ".1f", ".3f"] * 2])
 
 
 if __name__ == "__main__":

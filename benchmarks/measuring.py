@@ -1,14 +1,11 @@
 """Runs a command as a whole process, and takes its time and peak memory."""
 
-import os
 import statistics
 import subprocess
 import sys
 from typing import NamedTuple
 
 from tabulate import tabulate
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 FIR = [sys.executable, "-m", "fir"]
 # A child's peak memory starts at its parent's, so a small process in between does the measuring.
@@ -46,5 +43,6 @@ def empty(folder):
         file.unlink()
 
 
-def print_table(headings, rows):
-    print(tabulate(rows, headings, "github", floatfmt=".2f"), flush=True)
+def print_table(headings, rows, formats=".2f"):
+    """As Markdown. `formats` is for the floats: one for all columns, or one for each."""
+    print(tabulate(rows, headings, "github", floatfmt=formats), flush=True)

@@ -1,5 +1,6 @@
 """Converts frozen TensorFlow graphs, runs the results in OpenVINO, and compares with TensorFlow's stored answers.
 
+Usage: python -m benchmarks.openvino_check FOLDER
 Each case in the folder has model.pb, meta.json with its "outputs", and inputs*.npz with a matching expected*.npz.
 It is converted twice: as it is, and with every open size declared to be at least 1, which lets loops become Scans.
 """

@@ -17,6 +17,11 @@ def lines(graph):
     return [line[2:] for line in fir.to_text(graph, types=False).splitlines()[1:]]
 
 
+def operators(graph):
+    """The operator of each operation, in order."""
+    return [node.op for _, node in graph.operations()]
+
+
 def run(model, feed):
     """The outputs of a graph, a model or a file in ONNX Runtime, with its optimizer off."""
     model = fir.to_onnx(model) if isinstance(model, fir.Graph) else model

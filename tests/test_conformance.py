@@ -106,20 +106,15 @@ def assert_same_node(before, after, opset):
     assert list(filter(None, after.output)) == list(filter(None, before.output))
     assert list(after.input) == list(before.input)[: len(after.input)] and not any(before.input[len(after.input) :])
     if before.op_type != "Constant":
-        schema = None if before.domain else onnx.defs.get_schema(before.op_type, opset)
-        usual = (
-            {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
-            if schema
-            else {}
-        )
-        old, new = (
-            {
-                name: repr(as_array(onnx.helper.get_attribute_value(each)))
-                for name, each in {**usual, **{a.name: a for a in node.attribute}}.items()
-            }
-            for node in (before, after)
-        )
-        assert new == old
+        assert attributes_of(after, opset) == attributes_of(before, opset)
+
+
+def attributes_of(node, opset):
+    """Each attribute as text, with the defaults filled in."""
+    declared = {} if node.domain else onnx.defs.get_schema(node.op_type, opset).attributes
+    found = {name: each.default_value for name, each in declared.items() if each.default_value.type}
+    found.update((each.name, each) for each in node.attribute)
+    return {name: repr(as_array(onnx.helper.get_attribute_value(each))) for name, each in found.items()}
 
 
 def test_no_inferred_fact_contradicts_an_expected_output(cases):

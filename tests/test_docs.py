@@ -10,6 +10,8 @@ import pytest
 import fir
 from fir.cli import main
 
+pytestmark = pytest.mark.usefixtures("classifier")
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTED = {
@@ -22,12 +24,6 @@ PRINTED = {
 
 def code_of(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-
-
-@pytest.fixture(autouse=True)
-def folder_with_a_model(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    fir.save(fir.load(ROOT / "examples" / "classifier.onnxtxt"), "model.onnx")
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)

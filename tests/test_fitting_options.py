@@ -14,9 +14,8 @@ WEIGHTS = np.random.default_rng(0).normal(size=(2, 3, 3, 3)).astype("f")
 
 
 @pytest.fixture
-def optimized(tmp_path, monkeypatch):
+def optimized(folder):
     """Runs the command on a small net whose names are awkward."""
-    monkeypatch.chdir(tmp_path)
     image, gain = fir.parameter(IMAGE, "float32", ["n=1", 3, "H", "W"]), fir.parameter(GAIN, "float32", ["n=1", 2])
     hidden = op.Relu(op.Conv(image, WEIGHTS, pads=(1,) * 4), name=HIDDEN)
     fir.save(fir.build([image, gain], op.Flatten(op.GlobalAveragePool(hidden)) * gain), "in.onnx")

@@ -28,11 +28,10 @@ def holding(tensor):
 @pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype], ids=str)
 def test_tensors_of_every_dtype(dtype, size, external, tmp_path):
     numbers = np.random.default_rng(0).integers(1, 3, size) % (2 if dtype.bits == 2 else 3)
-    array = (
-        numbers.astype(str).astype(object) + "é"
-        if dtype is DType.STRING
-        else numbers.astype(np.float32).astype(dtype.numpy)
-    )
+    if dtype is DType.STRING:
+        array = numbers.astype(str).astype(object) + "é"
+    else:
+        array = numbers.astype(np.float32).astype(dtype.numpy)
     onnx.save(holding(original := numpy_helper.from_array(array, "w")), tmp_path / "in.onnx")
     graph = fir.load(tmp_path / "in.onnx")
     assert graph.value(graph.port("w")) == Tensor.of(array)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rewrites.channels import fold_linear_across_transpose, reorder_channels_in_conv
-from tests.support import assert_same_outputs, lines, parse
+from tests.support import assert_same_outputs, operators, parse
 
 CONSTANTS = """<int64[3] order = {1, -1, 0}, int64[3] repeats = {0, 0, 1}, float[3,1,1] k = {1, 2, 3},
   float[1,3,1,1] w = {1, 10, 100}, float[3,1,1,1] depthwise = {1, 10, 100}, int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1},
@@ -31,7 +31,7 @@ def graph_of(body):
 def test_the_weights_take_over_the_order(body, ops):
     before = graph_of(body)
     after = reorder_channels_in_conv(before)
-    assert sorted(line.split(" = ")[1].partition("(")[0] for line in lines(after)[:-1]) == sorted(ops)
+    assert sorted(operators(after)) == sorted(ops)
     assert_same_outputs(before, after, {"x": np.arange(27, dtype="f").reshape(1, 3, 3, 3)})
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rewrites.hoisting import hoist_onto_convolution
-from tests.support import lines, parse
+from tests.support import lines, operators, parse
 
 MODEL = """g (float[1,2,2] x, float[2,2,1] w) => (float[1,2,2] y) <float[{shape}] k = {{1, 2}}> {{
     c = Conv(x, w)  t = Transpose<perm=[0,2,1]>(c)  y = {last}
@@ -10,7 +10,7 @@ MODEL = """g (float[1,2,2] x, float[2,2,1] w) => (float[1,2,2] y) <float[{shape}
 
 def test_a_constant_per_channel_moves_before_the_transpose():
     graph = hoist_onto_convolution(parse(MODEL.format(shape="2", last="Sub(t, k)")))
-    assert [line.split(" = ")[1].partition("(")[0] for line in lines(graph)[:-1]] == ["Conv", "Sub", "Transpose"]
+    assert operators(graph) == ["Conv", "Sub", "Transpose"]
     assert "(c, float32[2, 1](1.0, 2.0))" in lines(graph)[1]
 
 

@@ -35,10 +35,11 @@ def scan_in(graph):
     return next(line for line in lines(graph) if "Scan(" in line).partition("Scan(")[2]
 
 
-def test_axes_and_directions_are_absorbed():
-    def swapped(data):
-        return op.Transpose(data, (1, 0, 2))
+def swapped(data):
+    return op.Transpose(data, (1, 0, 2))
 
+
+def test_axes_and_directions_are_absorbed():
     graph = optimized(
         running_sum([3, AT_LEAST_ONE, 2], lambda x: Reversal(0).of(swapped(x)), lambda y: swapped(Reversal(0).of(y)))
     )
@@ -53,9 +54,6 @@ def test_counting_down_reads_backwards():
 
 
 def test_axes_that_would_crash_the_runtime_on_empty_rows_are_not_absorbed():
-    def swapped(data):
-        return op.Transpose(data, (1, 0, 2))
-
     graph = optimized(running_sum([3, AT_LEAST_ONE, "features"], swapped, swapped))
     assert (graph.op_counts["Scan"], graph.op_counts["Transpose"]) == (1, 2)
 
@@ -66,9 +64,8 @@ def test_the_bound_of_dynamic_rnn_is_seen_through():
 
 
 def test_a_stacked_sequence_fails_on_no_steps_anyway():
-    assert {"Scan", "Loop", "SequenceInsert"} & optimized(running_sum(["t", 4, 2], appends=True)).op_counts.keys() == {
-        "Scan"
-    }
+    graph = optimized(running_sum(["t", 4, 2], appends=True))
+    assert {"Scan", "Loop", "SequenceInsert"} & graph.op_counts.keys() == {"Scan"}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 import fir
 import rewrites
 from fir import op
-from tests.support import assert_same_outputs, lines, parse
+from tests.support import assert_same_outputs, lines, operators, parse
 
 RANDOM = np.random.default_rng(0)
 
@@ -22,7 +22,7 @@ def operators_after(make, shape=(2, 4, 4, 4)):
     before = fir.build([x := fir.parameter("x", "float32", shape)], make(x))
     after = rewrites.optimize(before)
     assert_same_outputs(before, after, {"x": numbers(*shape)}, rtol=1e-4, atol=1e-4)
-    return " ".join(node.op for _, node in after.operations())
+    return " ".join(operators(after))
 
 
 def chain(nodes, constants, dtype="float"):

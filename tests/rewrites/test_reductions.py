@@ -3,7 +3,7 @@ import pytest
 import fir
 import rewrites
 from fir import op
-from tests.support import lines, parse
+from tests.support import lines, operators, parse
 
 
 def reduction(shape, axes, opset, **attrs):
@@ -33,7 +33,7 @@ def test_axes_become_a_sorted_operand_and_the_file_does_not_grow(shape, axes, no
 def test_all_axes_of_an_unknown_rank_are_a_range_that_is_never_saved(opset):
     before = reduction(None, None, opset)
     after = rewrites.optimize(before)
-    assert [node.op for _, node in after.operations()] == ["fir::Rank", "Range", "ReduceL2"]
+    assert operators(after) == ["fir::Rank", "Range", "ReduceL2"]
     assert fir.to_onnx(after) == fir.to_onnx(before)
 
 

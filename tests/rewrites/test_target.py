@@ -6,7 +6,7 @@ import fir
 import rewrites
 from fir import op
 from fir.cli import main
-from tests.support import assert_same_outputs, lines, parse, run
+from tests.support import assert_same_outputs, operators, parse, run
 
 ROUNDING = {"rtol": 1e-4, "atol": 1e-5}
 
@@ -184,10 +184,7 @@ def test_decompositions_are_chained():
 
 def test_a_gemm_becomes_a_matmul():
     graph = parse("g (float[N,2] a, float[2,4] b, float[4] c) => (float[N,4] y) { y = Gemm(a, b, c) }")
-    assert [line.split(" = ")[-1].split("(")[0] for line in lines(rewrites.without(graph, ["Gemm"]))[:-1]] == [
-        "MatMul",
-        "Add",
-    ]
+    assert operators(rewrites.without(graph, ["Gemm"])) == ["MatMul", "Add"]
 
 
 def test_what_cannot_be_removed_is_listed():

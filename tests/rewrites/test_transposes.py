@@ -4,7 +4,7 @@ import pytest
 import fir
 import rewrites
 from fir import op
-from tests.support import assert_same_outputs, lines, parse
+from tests.support import assert_same_outputs, lines, operators, parse
 
 RANDOM = np.random.default_rng(0)
 FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -100,7 +100,7 @@ def test_quantized_values_stay_beside_their_nodes():
         return op.DequantizeLinear(op.QuantizeLinear(x, np.float32(0.01)), np.float32(0.01))
 
     after = optimized(lambda x: op.Transpose(quantized(op.Transpose(x, FIRST)), LAST))
-    assert [node.op for _, node in after.operations()] == ["QuantizeLinear", "DequantizeLinear"]
+    assert operators(after) == ["QuantizeLinear", "DequantizeLinear"]
 
 
 def test_a_region_may_be_long_and_wide():

@@ -1,34 +1,12 @@
-import json
-import sys
-from pathlib import Path
-
 import onnx
 import pytest
-
-import fir
-from fir.cli import main
 
 HOSTILE = "</script><script>document.title='taken'</script><img src=x><!--$x$\x1b[2J\u2028"
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    """A current folder that holds the example classifier as model.onnx."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    fir.save(fir.load(Path(__file__).parents[2] / "examples" / "classifier.onnxtxt"), "model.onnx")
-
-
-@pytest.fixture
-def command(capsys):
-    """Runs fir and gives its stdout, parsed if it is JSON."""
-
-    def run(line, *more, status=0):
-        assert main([*line.split(), *more]) == status
-        run.out, run.err = capsys.readouterr()
-        return json.loads(run.out) if "--json" in line else run.out
-
-    return run
+def in_a_folder(classifier):
+    """Every test here starts beside model.onnx."""
 
 
 @pytest.fixture

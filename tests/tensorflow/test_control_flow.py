@@ -133,22 +133,18 @@ def cumulative_sums(length, backwards):
 @pytest.mark.parametrize(("length", "fed"), [(4, 4), (None, 4), (None, 0)])
 def test_arrays_become_sliced_inputs_and_stacked_outputs(length, fed, backwards):
     graph, order = rewrites.optimize(cumulative_sums(length, backwards)), slice(None, None, -1 if backwards else 1)
-    assert (
-        graph.op_counts == {"Add": 1, "Scan": 1}
-        if length
-        else {"Loop", "ScatterND"} & graph.op_counts.keys() == {"Loop"}
-    )
+    if length:
+        assert graph.op_counts == {"Add": 1, "Scan": 1}
+    else:
+        assert "Loop" in graph.op_counts and "ScatterND" not in graph.op_counts
     assert_gives(graph, {"x:0": normal(fed, 2)}, normal(fed, 2)[order].cumsum(0)[order])
 
 
 def test_an_array_that_grows_and_is_read_back():
     tf = Frames()
     x, n = tf.placeholder("x", [None]), tf.placeholder("n", [], np.int32)
-    array, zero, one = (
-        tf.op("TensorArrayV3", tf.const(0), dtype=np.float32, dynamic_size=True),
-        tf.const(0),
-        tf.const(1),
-    )
+    array = tf.op("TensorArrayV3", tf.const(0), dtype=np.float32, dynamic_size=True)
+    zero, one = tf.const(0), tf.const(1)
 
     def step(i, flow):
         previous, i = tf.op("TensorArrayReadV3", array, i, flow), tf.op("AddV2", i, one)

@@ -143,13 +143,8 @@ def test_keras_layer_normalization(scale):
 def test_resizing(mode, size):
     ramp = np.arange(4, dtype=np.float32).reshape(1, 4, 1, 1)
     steps, attrs = np.arange(size), {mode: True} if mode else {}
-    places = (
-        steps * 3 / (size - 1)
-        if mode == "align_corners"
-        else (steps + 0.5) * 4 / size - 0.5
-        if mode
-        else steps * 4 / size
-    )
+    by_mode = {"align_corners": steps * 3 / (size - 1), "half_pixel_centers": (steps + 0.5) * 4 / size - 0.5}
+    places = by_mode.get(mode, steps * 4 / size)
     for op, expected in (("ResizeBilinear", places), ("ResizeNearestNeighbor", np.floor(places + 0.5 * bool(mode)))):
         assert_gives(
             *converted(op, Fed(ramp), [size, 1], **attrs), np.float32(expected).clip(0, 3).reshape(1, -1, 1, 1)

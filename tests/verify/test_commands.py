@@ -1,13 +1,10 @@
-import json
 import shlex
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fir
-from fir.cli import main
 from tests.support import parse
 
 PLUGIN = '''
@@ -22,9 +19,7 @@ def my_rule(m):
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def files(folder):
     for name, last in (("a", "Sin"), ("b", "Cos")):
         text = f"g (float[N] x) => (float[N] y) {{ i = Identity(x) e = Exp(i) y = {last}(e) }}"
         fir.save(parse(text), f"{name}.onnx")
@@ -32,36 +27,32 @@ def folder(tmp_path, monkeypatch):
     Path("idle_rules.py").write_text(PLUGIN.format("Tan"))
 
 
-def test_verify_tells_by_its_status(capsys):
+def test_verify_tells_by_its_status(command):
     np.savez("feed.npz", x=np.ones(3, np.float32))
-    assert main(["verify", "a.onnx", "a.onnx", "--feed", "feed.npz"]) == 0
-    assert "agree" in capsys.readouterr().out
-    assert main(["verify", "a.onnx", "b.onnx", "--json"]) == 1
-    result = json.loads(capsys.readouterr().out)
+    assert "agree" in command("verify a.onnx a.onnx --feed feed.npz")
+    result = command("verify a.onnx b.onnx --json", status=1)
     assert (result["agree"], result["mismatch"]["tensor"]) == (False, "y")
 
 
 @pytest.mark.parametrize(("feed", "cause"), [("none.npz", "No such file"), ("wrong.py", "not an .npz")])
-def test_a_bad_feed_is_a_usage_error(feed, cause, capsys):
-    assert main(["verify", "a.onnx", "a.onnx", "--feed", feed]) == 2
-    assert cause in capsys.readouterr().err
+def test_a_bad_feed_is_a_usage_error(feed, cause, command):
+    command("verify a.onnx a.onnx --feed", feed, status=2)
+    assert cause in command.err
 
 
-def test_a_verified_model_is_saved(capsys):
-    assert main(["optimize", "a.onnx", "-o", "out.onnx", "--verify", "--plugin", "idle_rules"]) == 0
-    assert Path("out.onnx").exists() and "verified" in capsys.readouterr().err
+def test_a_verified_model_is_saved(command):
+    command("optimize a.onnx -o out.onnx --verify --plugin idle_rules")
+    assert Path("out.onnx").exists() and "verified" in command.err
 
 
-def test_an_unsound_plugin_is_named_and_leaves_only_a_reproducer(capsys):
-    assert main(["optimize", "a.onnx", "-o", "it's out.onnx", "--verify", "--plugin", "wrong.py"]) == 1
-    message = capsys.readouterr().err
-    assert "the rule my_rule is wrong at Sin 'y', Exp 'e'" in message and not Path("it's out.onnx").exists()
-    assert main(shlex.split(message.splitlines()[-1])[1:]) == 1
+def test_an_unsound_plugin_is_named_and_leaves_only_a_reproducer(command):
+    command("optimize a.onnx --verify --plugin wrong.py -o", output := "it's out.onnx", status=1)
+    assert "the rule my_rule is wrong at Sin 'y', Exp 'e'" in command.err and not Path(output).exists()
+    command(*shlex.split(command.err.splitlines()[-1])[1:], status=1)
 
 
-def test_plugins_are_listed(capsys):
-    assert main(["passes", "--plugin", "wrong.py", "wrong.py", "--only", "wrong"]) == 0
-    assert "my_rule" in capsys.readouterr().out
+def test_a_plugin_is_listed_once(command):
+    assert command("passes --plugin wrong.py wrong.py --only wrong").count("my_rule") == 1
 
 
 @pytest.mark.parametrize(
@@ -75,10 +66,10 @@ def test_plugins_are_listed(capsys):
         ("raise SystemExit(0)", "bad.py", "SystemExit"),
     ],
 )
-def test_a_bad_plugin_is_a_usage_error(code, source, cause, capsys):
+def test_a_bad_plugin_is_a_usage_error(code, source, cause, command):
     Path("bad.py").write_text(code)
-    assert main(["passes", "--plugin", source]) == 2
-    assert cause in capsys.readouterr().err
+    command("passes --plugin", source, status=2)
+    assert cause in command.err
 
 
 @pytest.mark.parametrize(
@@ -89,6 +80,6 @@ def test_a_bad_plugin_is_a_usage_error(code, source, cause, capsys):
         (["remove_identity", "i"], "remove_identity did rewrite 'i'"),
     ],
 )
-def test_why(question, answer, capsys):
-    assert main(["optimize", "a.onnx", "-o", "out.onnx", "--plugin", "idle_rules.py", "--why", *question]) == 0
-    assert answer in capsys.readouterr().err
+def test_why(question, answer, command):
+    command("optimize a.onnx -o out.onnx --plugin idle_rules.py --why", *question)
+    assert answer in command.err
