@@ -171,3 +171,10 @@ def test_a_body_keeps_the_ranks_that_it_was_given():
     scanned = op.Scan(np.float32(1), op.Transpose(rows, (0, 1)), body=body, num_scan_inputs=1, outputs=2).outputs[1]
     graph = fir.build([rows], scanned)
     assert rule(P.Transpose(x, (0, 1)))(lambda m: m[x])(graph) is graph
+
+
+def test_a_body_keeps_the_ranks_that_it_found_itself():
+    table, rows, row = fir.parameter("table"), fir.parameter("x", "float32", [2]), fir.parameter("row")
+    body = fir.Body([row], [op.Neg(op.Transpose(table, (0, 1)))], [table])
+    graph = fir.build([table, rows], op.Scan(rows, body=body, num_scan_inputs=1))
+    assert rule(P.Transpose(x, (0, 1)))(lambda m: m[x])(graph) is graph

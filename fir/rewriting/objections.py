@@ -18,9 +18,7 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
         was, now = nodes[old[0]].facts[old[1]], nodes[new[0]].facts[new[1]]
         if contradicts(was, now):
             return f"the replacement is {now}, not {was}"
-        # A body is inferred from its owner's operands alone, and a runtime needs the ranks of what it stacks.
-        forgets_rank = now.shape is None and was.shape is not None and new[0] not in created
-        if forgets_rank and any(bodies_of(nodes[user].attrs) for user, _ in draft.consumers[old[0]]):
+        if now.shape is None and was.shape is not None and _body_needs_rank(draft, old, new[0] in created):
             return "the rank of the replacement is unknown, and a body depends on it"
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
@@ -31,6 +29,13 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
     ):
         return "the weights would grow past their budget"
     return None
+
+
+def _body_needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
+    """A body is inferred anew from its owner's operands alone, and a runtime needs the ranks of what it stacks."""
+    if draft.header.depth and "::" not in draft.nodes[old[0]].op:
+        return True
+    return not is_inherited and any(bodies_of(draft.nodes[user].attrs) for user, _ in draft.consumers[old[0]])
 
 
 def needs_impossible_copy(draft: Draft, old: OutPort, new: OutPort) -> bool:
