@@ -108,8 +108,8 @@ UNARY = [
     _elementwise("Sigmoid", like_input, lambda x: 1 / (1 + np.exp(-x.astype(np.float64)))),
     _elementwise("Sign", like_input, lambda x: None if np.isnan(x).any() else np.sign(x)),
     _elementwise("LeakyRelu", like_input, lambda x, alpha: np.where(x < 0, x * np.float32(alpha), x)),
-    # ONNX Runtime shrinks integers by way of float32, which loses the digits of large ones.
-    _elementwise("Shrink", like_input, lambda x, **attrs: _shrink(x, **attrs) if x.dtype.kind == "f" else None),
+    # ONNX Runtime shrinks by way of float32, which loses digits of large integers and of float64.
+    _elementwise("Shrink", like_input, lambda x, **attrs: _shrink(x, **attrs) if x.dtype == np.float32 else None),
     _elementwise("Neg", like_input, np.negative, lambda a: -a),
     _elementwise("Abs", like_input, np.abs, _absolute),
     _elementwise("Relu", like_input, lambda x: _extreme(np.maximum)(x, np.zeros((), x.dtype))),

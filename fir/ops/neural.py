@@ -140,9 +140,16 @@ def layer_normalization(x: Fact, *weights: Fact | None, axis: int, stash_type: i
     return [Fact(x.dtype, x.shape), *[Fact(DType(stash_type), shape)] * 2]
 
 
+def _along_axis(x: Fact, *, axis: int, **_: object) -> Fact:
+    if x.shape is not None:
+        front(axis, len(x.shape))
+    return Fact(x.dtype, x.shape)
+
+
 @operator("RMSNormalization")
-def rms_normalization(x: Fact, scale: Fact, **_: object) -> Fact:
-    return Fact(scale.dtype, x.shape)
+def rms_normalization(x: Fact, scale: Fact, *, axis: int, **_: object) -> Fact:
+    broadcast_shapes(x.shape, scale.shape)  # or it cannot run
+    return Fact(scale.dtype, _along_axis(x, axis=axis).shape)
 
 
 def _softmax(x: Array, *, axis: int, onwards: bool = False) -> Array | None:
@@ -154,10 +161,11 @@ def _softmax(x: Array, *, axis: int, onwards: bool = False) -> Array | None:
 
 
 NORMALIZING = [
-    Operator("Softmax", like_input, _softmax),
+    Operator("Softmax", _along_axis, _softmax),
     *(Operator(f"Softmax-{version}", like_input, partial(_softmax, onwards=True)) for version in (1, 11)),
-    *(Operator(f"{name}{old}", like_input) for name in ("LogSoftmax", "Hardmax") for old in ("", "-1", "-11")),
-    *(Operator(name, like_input) for name in ("InstanceNormalization", "GroupNormalization", "LpNormalization", "LRN")),
+    *(Operator(f"{name}-{version}", like_input) for name in ("LogSoftmax", "Hardmax") for version in (1, 11)),
+    *(Operator(name, _along_axis) for name in ("LogSoftmax", "Hardmax", "LpNormalization")),
+    *(Operator(name, like_input) for name in ("InstanceNormalization", "GroupNormalization", "LRN")),
 ]
 
 

@@ -1,0 +1,19 @@
+"""Constants on which numpy and ONNX Runtime part ways. Folded or not, the result must be the runtime's."""
+
+import numpy as np
+import pytest
+
+import fir
+import rewrites
+from fir import op
+from tests.support import run
+
+CASES = {
+    "Shrink goes through float32": lambda: op.Shrink(np.float64([0.1, -0.3]), lambd=0.0),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_result_is_the_runtimes(name):
+    graph = fir.build([], CASES[name](), opset=18)
+    np.testing.assert_array_equal(run(rewrites.optimize(graph), {})[0], run(graph, {})[0], strict=True)
