@@ -9,12 +9,15 @@ held to both, and also gets the graphs made for each of its rules. Exits with 1 
 
 import argparse
 import itertools
+import logging
 import re
 import shutil
 import sys
 import time
+import traceback
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import onnx
@@ -35,20 +38,27 @@ class Findings:
     """Faults by kind: what went wrong, and with which operators."""
 
     def __init__(self, folder):
-        self.folder, self.kinds, self.first, self.graphs = folder, Counter(), {}, 0
+        self.folder, self.kinds, self.graphs = folder, Counter(), 0
 
     def is_known(self, fault):
         if known := kind_of(fault) in self.kinds:
             self.kinds[kind_of(fault)] += 1
         return known
 
-    def add(self, fault):
-        if (kind := kind_of(fault)) not in self.kinds:
-            self.first[kind] = fault
-            print(f"--- {len(self.first)}. {fault}\n", flush=True)
-            if self.folder:
-                fault.save(self.folder / str(len(self.first)))
+    def add(self, fault, source):
+        if self._is_first(kind_of(fault), source, fault) and self.folder:
+            fault.save(self.folder / str(len(self.kinds)))
+
+    def add_breakdown(self, error, source):
+        kind = "the check itself raises", f"{type(error).__name__} on {source}"
+        self._is_first(kind, source, "".join(traceback.format_exception(error)))
+
+    def _is_first(self, kind, source, report):
+        """Counts a finding. The first of a kind is printed at once, so that a run that is cut short loses nothing."""
         self.kinds[kind] += 1
+        if self.kinds[kind] == 1:
+            print(f"--- {len(self.kinds)}. among {source}, after {self.graphs} graphs: {report}\n", flush=True)
+        return self.kinds[kind] == 1
 
     def counting(self, function):
         def counted(model):
@@ -79,7 +89,7 @@ def fuzz_peer(name, findings, seed):
         return sandbox.call(PEERS[name], model)
 
     for each in itertools.count(seed):
-        yield whole_graphs(findings, optimize, onnx=True, seed=each)
+        yield "whole graphs", partial(whole_graphs, findings, optimize, onnx=True, seed=each)
 
 
 def fuzz_fir(findings, seed):
@@ -89,9 +99,9 @@ def fuzz_fir(findings, seed):
     for each, rule in enumerate(rules, seed):
         exact = each % 3 > 0
         pipeline = rewrites.PIPELINE.exact() if exact else rewrites.PIPELINE
-        yield whole_graphs(findings, pipeline, exact=exact, seed=each)
+        yield "whole graphs", partial(whole_graphs, findings, pipeline, exact=exact, seed=each)
         search = Search(findings.counting(pipeline), exact=exact and rule.exact, seed=each, ignore=findings.is_known)
-        yield search_rule(search, rule, generator_in(examples, rule), BATCH // 3)
+        yield f"graphs for {rule.name}", partial(search_rule, search, rule, generator_in(examples, rule), BATCH // 3)
 
 
 def whole_graphs(findings, function, **options):
@@ -113,9 +123,13 @@ def main():
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep a reproducer of each kind")
     args = parser.parse_args()
     findings, start, seed = Findings(args.save), time.monotonic(), args.seed << 20
-    for fault in fuzz_fir(findings, seed) if args.tool == "fir" else fuzz_peer(args.tool, findings, seed):
-        if fault:
-            findings.add(fault)
+    logging.disable(logging.WARNING)  # what a pass says of the nodes that it leaves alone
+    for source, batch in fuzz_fir(findings, seed) if args.tool == "fir" else fuzz_peer(args.tool, findings, seed):
+        try:
+            if fault := batch():
+                findings.add(fault, source)
+        except Exception as error:  # one broken generator must not end a long run, nor go unnoticed
+            findings.add_breakdown(error, source)
         if time.monotonic() - start > 60 * args.minutes or len(findings.kinds) >= args.kinds:
             break
     minutes = (time.monotonic() - start) / 60

@@ -11,9 +11,10 @@ from fir.formats import load, to_onnx
 from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
+from fir.testing.nudging import Licence, may_have_folded
 from fir.testing.promise import exemption, is_random, overflows_on_the_way
 from fir.testing.rounding import beyond_rounding
-from fir.testing.running import run_each
+from fir.testing.running import CrashedError, run_each
 from fir.verify.closeness import exact_difference
 from fir.verify.runtime import Data, RunError
 
@@ -59,26 +60,35 @@ def judge(case: Case, after: Result, *, exact: bool) -> Fault | int:
     ran = [(feed, want) for feed, want in zip(case.feeds, results, strict=True) if isinstance(want, list)]
     if not ran:
         raise RunError(str(results[0]))
-    if problem := _static_problem(original, after):
+    try:
+        problem = _static_problem(original, after)
+        outputs = [] if problem or isinstance(after, Exception) else run_each(after, [feed for feed, _ in ran])
+    except Error as error:
+        problem = "invalid", str(error)
+    if problem:
         valid = (feed for feed, _ in ran if not exemption(original, feed, exact=True))
         return next((Fault(*problem, case, after, feed) for feed in valid), 0)
     assert not isinstance(after, Exception)
-    try:
-        outputs = run_each(after, [feed for feed, _ in ran])
-    except Error as error:
-        return Fault("invalid", str(error), case, after, ran[0][0])
     agreed = 0
     for (feed, want), got in zip(ran, outputs, strict=True):
+        if isinstance(got, CrashedError) and len(ran) > 1:  # which feed was it?
+            (got,) = run_each(after, [feed])
         if isinstance(got, RunError):
             if not exemption(original, feed, exact=True):
                 return Fault("fails to run", str(got), case, after, feed)
         elif not any(map(exact_difference, want, got)) or not (
-            reason := beyond_rounding(original, feed, want, got, exact=exact)
+            reason := beyond_rounding(original, feed, want, got, _licence(original, after, exact))
         ):
             agreed += 1
         elif not _is_excused(original, after, feed, exact):
             return Fault("values", reason, case, after, feed)
     return agreed
+
+
+def _licence(original: Graph, after: Graph | ModelProto, exact: bool) -> Licence:
+    if not exact:
+        return Licence.ALL
+    return Licence.FOLDED if may_have_folded(original, _graph(after)) else Licence.HALVES
 
 
 def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: bool) -> bool:
@@ -90,10 +100,7 @@ def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: b
 def _static_problem(before: Graph, after: Result) -> tuple[Kind, str] | None:
     if isinstance(after, Exception):
         return "raises", f"{type(after).__name__}: {after}"
-    try:
-        check(graph := _graph(after))
-    except Error as error:
-        return "invalid", str(error)
+    check(graph := _graph(after))
     for side, names in _INTERFACE.items():
         if names(before) != names(graph):
             return "interface", f"the {side} {list(names(before))} became {list(names(graph))}"

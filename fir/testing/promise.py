@@ -4,25 +4,25 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fir.ir import CONSTANT, DType, Fact, Graph, Node, OutPort, Tensor
+from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, Tensor
 from fir.testing.feeds import Feed
-from fir.testing.running import all_values
+from fir.testing.running import CrashedError
+from fir.testing.stepping import steps
 from fir.verify.closeness import is_float
 from fir.verify.runtime import Data
 
 
 def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
     """Why a rewrite need not keep what this graph computes from this feed, if there is a reason."""
-    (values,) = all_values(graph, [feed], containers=True)
-    for key, node in graph.operations():
-        operands = [values.get(port) if port else None for port in node.inputs]
-        result = values.get(OutPort(key))
-        if result is None or any(port and port not in values for port in node.inputs):
+    try:
+        found = steps(graph, feed)
+    except CrashedError:
+        return "ONNX Runtime crashes on the original too, once its values lie elsewhere in memory"
+    for part, node, operands, result in found:
+        if node.op in (INPUT, CONSTANT):
             continue
-        if reason := _invalid(graph, node, operands) or _undefined(graph, node, operands, result):
+        if reason := _invalid(part, node, operands) or _undefined(part, node, operands, result):
             return f"{node.describe()}: {reason}"
-        if not exact and node.op == "LayerNormalization" and np.prod(result.shape[node.attrs["axis"] :]) == 2:
-            return f"{node.describe()}: two elements always become 1 and -1, so no nudge shows how far they may round"
         if (not exact or node.facts[0].dtype is DType.FLOAT16) and not _all_finite([result]):
             return f"{node.describe()}: its result is not finite"
     return None if exact or _all_finite(feed.values()) else "the feed is not finite"
@@ -30,16 +30,18 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
 
 def is_random(graph: Graph, feed: Feed) -> bool:
     """Whether a Dropout drops elements on this feed."""
-    settings = [node.inputs[1:] for _, node in graph.operations() if node.op == "Dropout" and node.operand(2)]
-    values = all_values(graph, [feed])[0] if settings else {}
-    return any(training and values.get(training) and (not ratio or values.get(ratio)) for ratio, training in settings)
+    if "Dropout" not in graph.op_counts:
+        return False
+    settings = (step.operands[1:] for step in steps(graph, feed) if step.node.op == "Dropout" and step.node.operand(2))
+    return any(training and (ratio is None or ratio) for ratio, training in settings)
 
 
 def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
     """Whether reassociating numbers of extreme size made an intermediate overflow. A weight never may."""
-    (old,), (new,) = all_values(before, [feed]), all_values(after, [feed])
-    weights = [data for port, data in new.items() if after.nodes[port.node].op == CONSTANT]
-    return any(map(_is_extreme, old.values())) and _all_finite(weights) and not _all_finite(new.values())
+    if not any(_is_extreme(step.result) for step in steps(before, feed)):
+        return False
+    overflown = [step.node.op for step in steps(after, feed) if not _all_finite([step.result])]
+    return bool(overflown) and CONSTANT not in overflown
 
 
 def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:
@@ -54,6 +56,8 @@ def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:
 
 
 def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> str | None:
+    if result is None:
+        return None
     if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.inputs[1]):
         copies = any(asked == 0 != size for asked, size in zip(operands[1], result.shape, strict=False))
         known = graph.fact(target).contents or [None] * result.ndim

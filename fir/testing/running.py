@@ -13,13 +13,17 @@ from fir.verify.runtime import Data, RunError, Session, onnxruntime
 _SANDBOX = Sandbox(seconds=2)
 
 
+class CrashedError(RunError):
+    """The runtime died or never returned, on this feed or on another of the same call."""
+
+
 def run_each(model: Graph | ModelProto, feeds: Sequence[Feed]) -> list[list[Data] | RunError]:
     """For each feed, the outputs or why there are none. Raises `RunError` if the model does not load."""
     onnxruntime()  # if it is missing, say so here
     try:
         return _SANDBOX.call(_run_each, to_onnx(model) if isinstance(model, Graph) else model, feeds)
     except CrashError as error:
-        return [RunError(str(error))] * len(feeds)
+        return [CrashedError(str(error))] * len(feeds)
 
 
 def _run_each(model: ModelProto, feeds: Sequence[Feed]) -> list[list[Data] | RunError]:
@@ -33,8 +37,13 @@ def _run_each(model: ModelProto, feeds: Sequence[Feed]) -> list[list[Data] | Run
     return results
 
 
-def all_values(graph: Graph, feeds: Sequence[Feed], *, containers: bool = False) -> list[dict[OutPort, Data]]:
+def all_values(graph: Graph, feeds: Sequence[Feed]) -> list[dict[OutPort, Data]]:
     """For each feed, what every tensor of the graph holds, bodies aside. It is empty if the feed does not run."""
+    return [{} if isinstance(values, RunError) else values for values in traced(graph, feeds)]
+
+
+def traced(graph: Graph, feeds: Sequence[Feed], *, containers: bool = False) -> list[dict[OutPort, Data] | RunError]:
+    """For each feed, every value that is used, or why there are none."""
     ports = [
         OutPort(key, index)
         for key, node in graph.ordered.items()
@@ -45,6 +54,6 @@ def all_values(graph: Graph, feeds: Sequence[Feed], *, containers: bool = False)
     for port in ports:
         draft.add_output(f"value {port.node}.{port.index}", port)
     return [
-        {} if isinstance(outputs, RunError) else dict(zip(ports, outputs[len(graph.outputs) :], strict=True))
+        outputs if isinstance(outputs, RunError) else dict(zip(ports, outputs[len(graph.outputs) :], strict=True))
         for outputs in run_each(draft.commit(), feeds)
     ]

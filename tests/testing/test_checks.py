@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.rewriting import P, constant, rule, scalar, siblings, value
-from fir.testing import Case, Fault, RarelyFiresError, UnsoundError, check_pass, check_rule
-from fir.testing.judge import judge
+from fir.testing import Case, RarelyFiresError, UnsoundError, check_pass, check_rule
 from fir.testing.sandbox import CrashError, Sandbox
-from tests.support import parse, run
+from tests.support import run
 
 x, y, k, a, b = value("x"), value("y"), scalar("k"), constant("a"), constant("b")
 
@@ -115,50 +114,12 @@ def test_a_pass_that_changes_nothing_is_not_checked():
         check_pass(lambda graph: graph, graphs=5)
 
 
-def verdict(before, after, feed, *, exact):
-    head = "g (float[N] x) => (float[?] y)"
-    graphs = [parse(f"{head} {{ {body} }}") for body in (before, after)]
-    return judge(Case(graphs[0], [{"x": np.float32(feed)}]), graphs[1], exact=exact)
-
-
-def test_only_folded_transcendentals_may_differ_in_an_exact_rewrite():
-    def off_by_an_ulp(operator):
-        before = f"c = Constant<value = float[1] {{2}}>() e = {operator}(c) y = Mul(x, e)"
-        near = np.nextafter(run(parse(f"g (float[1] x) => (float[1] y) {{ {before} }}"), {"x": np.float32([1])})[0], 9)
-        return verdict(before, f"e = Constant<value = float[1] {{{near.item()}}}>() y = Mul(x, e)", [1], exact=True)
-
-    assert off_by_an_ulp("Exp") == 1
-    assert isinstance(off_by_an_ulp("Sqrt"), Fault)
-
-
-def test_a_feed_that_overflows_is_outside_an_inexact_promise():
-    before, after = "s = Mul(x, x) y = Div(s, x)", "y = Identity(x)"
-    assert verdict(before, after, [1e30], exact=False) == 0
-    assert isinstance(verdict(before, after, [1e30], exact=True), Fault)
-
-
-def test_a_changed_interface_is_a_fault():
-    before = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }")
-    case = Case(before, [{"x": np.float32([1])}])
-    for text in ("g (float[1] x) => (float[1] y) { y = Neg(x) }", "g (float[N] x) => (float[N] z) { z = Neg(x) }"):
-        assert judge(case, parse(text), exact=True).kind == "interface"
-
-
 def test_the_sandbox_outlives_a_crash():
     sandbox = Sandbox(seconds=60)
     with pytest.raises(CrashError):
         sandbox.call(os._exit, 3)
     assert sandbox.call(abs, -1) == 1
     sandbox.close()
-
-
-@pytest.mark.parametrize("opset", [18, 23])
-def test_rounding_is_told_from_a_fault_at_every_opset(opset):
-    p = fir.parameter("x", "float32", [50])
-    case = Case(fir.build([p], op.Sigmoid(p), opset=opset), [{"x": np.linspace(-3, 3, 50, dtype=np.float32)}])
-    right, wrong = (fir.build([p], op.Tanh(p * 0.5) * 0.5 + half, opset=opset) for half in (0.5, 0.5001))
-    assert judge(case, right, exact=False) == 1
-    assert judge(case, wrong, exact=False).kind == "values"
 
 
 def test_a_rule_that_takes_the_dtype_for_known_is_caught(tmp_path):

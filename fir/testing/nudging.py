@@ -1,0 +1,143 @@
+"""A copy of a graph in which each float that a rewrite may round otherwise is moved by a few ulps, anew on each run."""
+
+from collections import Counter
+from collections.abc import Iterator
+from enum import Enum, auto
+
+import numpy as np
+
+from fir.ir import DType, Graph, InPort, Node, OutPort, everywhere
+from fir.ops import REDUCE_OPS, Placed, Value, op, operators_of, place
+from fir.ops.schema import split_name
+from fir.testing.scene import FLOATS
+
+ULPS = 2
+_NO_RANDOM_KERNELS = 22  # from this opset on, the only random operator that ONNX Runtime has is Dropout
+
+# Operators whose result IEEE 754 does not fix. Those in the first two sets are accurate only relative to their terms.
+_SUMS = frozenset({
+    *REDUCE_OPS, "AveragePool", "BatchNormalization", "Conv", "ConvTranspose", "CumSum", "Einsum", "Gemm",
+    "GlobalAveragePool", "InstanceNormalization", "LRN", "LayerNormalization", "LpNormalization", "LpPool", "MatMul",
+    "Mean", "RMSNormalization", "Range", "Resize", "Sum", "Attention", "GroupNormalization", "RotaryEmbedding",
+}) - {"ReduceMax", "ReduceMin"}  # fmt: skip
+_RELATIVE_TO_ONE = frozenset({
+    "Celu", "Cos", "Elu", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Log", "LogSoftmax", "Mish", "ReduceLogSum",
+    "ReduceLogSumExp", "Selu", "Sigmoid", "Sin", "Softmax", "Softplus", "Swish", "Tanh",
+})  # fmt: skip
+_APPROXIMATE = _SUMS | _RELATIVE_TO_ONE | {
+    "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Exp", "Pow", "Sinh", "Softsign", "Tan",
+}  # fmt: skip
+_ARITHMETIC = _APPROXIMATE | {"Add", "Sub", "Mul", "Div", "Mod", "Sqrt", "Reciprocal", "LeakyRelu", "PRelu", "Shrink"}
+
+
+class Licence(Enum):
+    """What a rewrite may round otherwise. Each includes those before it."""
+
+    HALVES = auto()  # ONNX Runtime does float16 arithmetic in float32, and rounds in between or not as it suits it
+    FOLDED = auto()  # approximate operators on constants, computed ahead of time by another library than the runtime's
+    ALL = auto()
+
+
+def may_have_folded(before: Graph, after: Graph) -> bool:
+    """Whether an approximate operator is gone. If a loop was unrolled, counting does not tell."""
+    counted = Counter(before.op_counts) - Counter(after.op_counts)
+    return any(split_name(name)[1] in (*_APPROXIMATE, "Loop", "Scan") for name in counted)
+
+
+def nudged(graph: Graph, licence: Licence) -> Graph:
+    return everywhere(graph, lambda each: _nudged(each, licence))
+
+
+def _nudged(graph: Graph, licence: Licence) -> Graph:
+    draft = graph.draft()
+    readers = _all_rounded(graph) if licence is Licence.ALL else _freely_rounded(graph, licence)
+    for number, (reader, is_absolute) in enumerate(readers):
+        source = Placed(draft, draft.source(reader))
+        if source.dtype in FLOATS:
+            # Its definition has a GroupNormalization take its statistics in float32, and the runtime follows that.
+            is_stashed = source.dtype is DType.FLOAT64 and graph.nodes[reader.node].op == "GroupNormalization"
+            noisy = _noisy(source, DType.FLOAT32 if is_stashed else source.dtype, 2 * number, is_absolute)
+            draft.connect(place(draft, [noisy])[0], reader)
+    for key, node in graph.operations() if licence is Licence.ALL else ():
+        if node.op == "LayerNormalization" and node.facts[0].dtype in FLOATS:
+            uses = draft.destinations(OutPort(key))
+            (shifted,) = place(draft, [_with_noisy_mean(Placed(draft, OutPort(key)), draft.next_key)])
+            for reader in uses:
+                draft.connect(shifted, reader)
+    return draft.commit()
+
+
+def _all_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
+    """Each operand of arithmetic and each use of its result, and whether its error is relative to 1."""
+    for key, node in graph.ordered.items():
+        if _name(node) in _ARITHMETIC:
+            # An exponent or a bound of a Range that is nudged off a whole number changes much more than a rounding.
+            count = {"Pow": 1, "Range": 0, "Resize": 1}.get(_name(node), len(node.inputs))
+            yield from ((InPort(key, slot), False) for slot, port in enumerate(node.inputs[:count]) if port)
+        if _name(node) in _ARITHMETIC or node.op == "Cast":
+            yield from _uses(graph, key)
+
+
+def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bool]]:
+    """The same for the nodes whose last bits even an exact rewrite cannot keep."""
+    foldable = _maybe_constant(graph) if licence is Licence.FOLDED else ()
+    for key, node in graph.operations():
+        is_half = _name(node) in _ARITHMETIC and node.facts[0].dtype is DType.FLOAT16
+        if is_half or (key in foldable and _name(node) in _APPROXIMATE):
+            if _name(node) in _SUMS - {"Range"}:
+                yield InPort(key, 0), False
+            yield from _uses(graph, key)
+
+
+def _maybe_constant(graph: Graph) -> set[int]:
+    """The nodes whose numbers may turn out not to depend on any float that is fed, once other rewrites are done."""
+    found = set(graph.inputs if graph.header.depth else ())
+    for key, node in graph.ordered.items():
+        floats = [port for port in node.inputs if port and (graph.dtype(port).is_float or graph.fact(port).container)]
+        known = [port.node in found for port in floats]
+        # Any other operator picks among its operands, as Gather, Where and If do, or may ignore one, as CastLike does.
+        combines = node.op != "Where" and (operators_of(graph)[node.op].elementwise or _name(node) in _ARITHMETIC)
+        if node.op == "Gemm" and not node.attrs["beta"]:
+            known = known[:2]
+        if node.inputs and (all(known) or (any(known) and not combines) or node.op in ("If", "Loop", "Scan")):
+            found.add(key)
+        if any(fact.value is not None or fact.size == 0 for fact in node.facts):
+            found.add(key)
+    return found
+
+
+def _uses(graph: Graph, key: int) -> Iterator[tuple[InPort, bool]]:
+    return ((InPort(*use), _name(graph.nodes[key]) in _RELATIVE_TO_ONE) for use in sorted(graph.consumers[key]))
+
+
+def _name(node: Node) -> str:
+    return split_name(node.op)[1]
+
+
+def _noise(like: Value, seed: int) -> Value:
+    """Random float64 numbers of up to `ULPS`, in the shape of `like`."""
+    if like.header.opset < _NO_RANDOM_KERNELS:
+        return op.RandomUniformLike(like, low=-ULPS, high=ULPS, seed=float(seed))
+    coins = op.Dropout(op.Expand(1.0, op.Concat([3], op.Shape(like), axis=0)), 0.5, True, seed=seed)  # each is 0 or 2
+    return op.Cast((op.ReduceMean(coins, [0], keepdims=0) - 1.0) * float(ULPS), to=int(DType.FLOAT64))
+
+
+def _noisy(value: Value, precision: DType, seed: int, is_absolute: bool) -> Value:
+    info, wide = np.finfo(precision.numpy), _wide(value)
+    relative, absolute = (_noise(wide, seed + n) for n in (1, 2))
+    # Results below the normal range are rounded to a fixed step, or flushed to 0.
+    floor = float(info.eps if is_absolute else info.smallest_subnormal)
+    return op.Cast(wide * (relative * float(info.eps) + 1.0) + absolute * floor, to=int(value.dtype))
+
+
+def _with_noisy_mean(norm: Value, seed: int) -> Value:
+    """A LayerNormalization with its mean nudged. Nudged data does not do that: two elements always become 1 and -1."""
+    data, scale = norm.operands[:2]
+    assert data and scale
+    _, mean, gain = map(_wide, op.LayerNormalization(data, scale, norm.attrs, outputs=3).outputs)
+    eps = float(np.finfo(np.float64 if norm.dtype is DType.FLOAT64 else np.float32).eps)
+    return op.Cast(_wide(norm) + _noise(mean, seed) * eps * mean * gain * _wide(scale), to=int(norm.dtype))
+
+
+def _wide(value: Value) -> Value:
+    return op.Cast(value, to=int(DType.FLOAT64))
