@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from types import EllipsisType
 from typing import Any, Generic, TypeVar
 
-from fir.ir import Array, Attrs, Tensor
+from fir.ir import Array, Attrs, RuleError, Tensor
 from fir.ir.frozen import Frozen
 from fir.ops import Value
 from fir.ops.builder import main_attribute
@@ -254,8 +254,8 @@ def _is(pattern: object, kind: str) -> bool:
 
 
 def _as_pattern(given: Any) -> Pattern:
-    return (
-        given
-        if isinstance(given, Pattern)
-        else Exactly(expected=tuple(given) if isinstance(given, list) else given, rounded=False)
-    )
+    if isinstance(given, Pattern):
+        return given
+    if isinstance(given, str | bytes) or getattr(given, "ndim", 0):
+        raise RuleError(f"an operand in a pattern is a pattern, a number, a tuple of integers or None, not {given!r}")
+    return Exactly(expected=tuple(given) if isinstance(given, list) else given, rounded=False)

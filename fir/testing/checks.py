@@ -10,10 +10,11 @@ from tempfile import mkdtemp
 from typing import Any
 
 from fir.formats import to_onnx
-from fir.ir import Error, UsageError, printable
+from fir.ir import CONSTANT, Error, UsageError, printable
 from fir.rewriting import Merge, Rule, explain
 from fir.rewriting.patterns import Op
 from fir.testing.generators import Generator, matching, whole
+from fir.testing.growth import lacking
 from fir.testing.judge import Fault
 from fir.testing.paths import Watched
 from fir.testing.search import Search, Tally
@@ -143,8 +144,10 @@ def check_pass(
 def _too_rare(rule: Rule, search: Search) -> str:
     reasons = Counter(search.tally.obstacles)
     reasons.update(f"declined: {explain(rule, graph, graph.results[0].node)}" for graph in search.declined)
+    named = ((name, part) for part in rule.pattern.walk() if isinstance(part, Op) for name in part.ops)
+    gaps = dict.fromkeys(printable(gap) for pair in named if pair[0] != CONSTANT and (gap := lacking(*pair)))
     advice = "Give it a generator of graphs on which it fires, with `examples=`."
-    return "\n  ".join([f"{rule.name} rarely fires: it {search.tally}", *_commonest(reasons), advice])
+    return "\n  ".join([f"{rule.name} rarely fires: it {search.tally}", *gaps, *_commonest(reasons), advice])
 
 
 def _commonest(reasons: Counter[str]) -> list[str]:

@@ -1,12 +1,15 @@
 """Grows a scene node by node: freely, or as a pattern dictates."""
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from onnx import defs
 
-from fir.ir import CONSTANT, Array, DType
-from fir.ops.schema import split_name
+from fir.ir import CONSTANT, Array, DType, unknown_name
+from fir.ops.schema import signature, split_name
+from fir.ops.validity import is_of_kind
 from fir.rewriting.patterns import CONSTANT_KINDS, Capture, Either, Exactly, Maybe, Op, Pattern
 from fir.testing.recipes import LIKELY_OPS, RECIPES
 from fir.testing.recipes.sizes import computed_sizes
@@ -14,6 +17,22 @@ from fir.testing.scene import Sample, Scene, UnfitError, Want
 from fir.testing.site import Site
 
 _ATTEMPTS = 3
+
+
+@lru_cache(maxsize=256)
+def lacking(name: str, pattern: Op) -> str | None:
+    """Why no node of this operator can be generated for the pattern, if none can."""
+    domain, plain, _ = split_name(name)
+    found, newest = signature(name), signature(plain)
+    if not domain and not newest:
+        return str(unknown_name("operator", name, (schema.name for schema in defs.get_all_schemas())))
+    if domain or plain not in RECIPES or not found or not newest or found.operands != newest.operands:
+        return f"no {name} is generated from a pattern"
+    for key, wanted in pattern.attrs.items():
+        kind, is_literal = found.attributes.get(key), wanted is not None and not isinstance(wanted, Capture)
+        if kind and is_literal and not is_of_kind(tuple(wanted) if isinstance(wanted, list) else wanted, kind):
+            return f"the {key} of {name} is {kind}, so {wanted!r} never matches"
+    return None
 
 
 class Grower:
@@ -28,11 +47,16 @@ class Grower:
         """The outputs of a new node. Raises `UnfitError` if this attempt gives no valid one."""
         if name == CONSTANT:
             return [self._constant(want)]
-        if (recipe := RECIPES.get(split_name(name)[1])) is None:
+        if pattern and lacking(name, pattern):
             raise UnfitError
         site = Site(self.scene, name, want, pattern, self.supply, self.bound)
         self._latest = name
-        recipe.fill(site)
+        try:
+            RECIPES[split_name(name)[1]].fill(site)
+        except (ArithmeticError, LookupError, ValueError):
+            if pattern and pattern.attrs:  # it may dictate what no node can have, such as group=0
+                raise UnfitError from None
+            raise
         made = site.finish()
         self.scene.pool += made
         return made

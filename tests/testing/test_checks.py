@@ -126,3 +126,26 @@ def test_a_rule_that_takes_the_dtype_for_known_is_caught(tmp_path):
     trusting = rule(P.Neg(x))(lambda m: m[x] * np.array(-1, m[x].dtype.numpy))
     with pytest.raises(UnsoundError, match="ExpandDims"):
         check_rule(trusting, firings=20, folder=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        (P.Upsample(x, a, ...), "no Upsample is generated"),
+        (P("Resize-10")(x, a, ...), "no Resize-10 is generated"),
+        (P.Neg(P("com.example::Relu")(x)), "no com.example::Relu is generated"),
+        (P.Rleu(x), "'Relu'"),
+        (P.MaxPool(x, kernel_shape=2), "kernel_shape of MaxPool is INTS"),
+        (P.Conv(x, y, group=0), "no valid graph"),
+    ],
+    ids=repr,
+)
+def test_a_pattern_that_gets_no_graphs_is_told_why(pattern, cause):
+    with pytest.raises(RarelyFiresError, match=cause):
+        check_rule(rule(pattern)(lambda m: m[x]), firings=2)
+
+
+@pytest.mark.parametrize("operand", ["one", np.ones(3)])
+def test_a_pattern_takes_no_text_or_array_for_an_operand(operand):
+    with pytest.raises(fir.RuleError, match="an operand in a pattern"):
+        P.Add(x, operand)

@@ -5,7 +5,7 @@ from random import Random
 
 import onnx
 import pytest
-from hypothesis import HealthCheck, find, given, settings
+from hypothesis import HealthCheck, Phase, find, given, settings
 
 import fir
 from fir.rewriting import P
@@ -67,6 +67,22 @@ def test_hypothesis_shrinks_graphs():
     strategy = graphs(operators=["Add", "Relu", "Neg"], most_nodes=5)
     smallest = find(strategy, lambda graph: "Neg" in graph.op_counts, settings=settings(QUICK, max_examples=100))
     assert smallest.op_counts == {"Neg": 1}
+
+
+def test_a_plain_property_fails_with_a_small_graph():
+    sizes = []
+
+    @settings(QUICK, max_examples=200, phases=[Phase.generate, Phase.shrink])
+    @given(graphs())
+    def never_transposes(graph):
+        size = sum(graph.op_counts.values())
+        if "Transpose" in graph.op_counts and (sizes or size > 5):  # so that there is something to shrink
+            sizes.append(size)
+            raise AssertionError
+
+    with pytest.raises(AssertionError):
+        never_transposes()
+    assert sizes[-1] <= 2
 
 
 def test_a_misspelt_operator_is_named():
