@@ -69,8 +69,13 @@ def _without(axes: tuple[int, ...], perm: Perm) -> Perm:
 
 
 def _along_axis(node: Value, perm: Perm) -> Restated:
-    data = len(node.operands) if node.op == "Concat" else 1
-    return Restated(perm, data, {"axis": perm.index(node.attrs["axis"] % len(perm))}, exact="Softmax" not in node.op)
+    return Restated(perm, attrs={"axis": perm.index(node.attrs["axis"] % len(perm))}, exact="Softmax" not in node.op)
+
+
+def _concat(node: Value, perm: Perm) -> Restated | None:
+    if any(part and part.rank is None for part in node.operands):
+        return None
+    return _along_axis(node, perm)._replace(data=len(node.operands))
 
 
 def _index_of_extreme(node: Value, perm: Perm) -> Restated:
@@ -149,11 +154,12 @@ def _resize(node: Value, perm: Perm) -> Restated | None:
 
 
 _RESTATE: dict[str, Callable[[Value, Perm], Restated | None]] = {
-    **dict.fromkeys(("Concat", "Split", "Softmax", "LogSoftmax"), _along_axis),
+    **dict.fromkeys(("Split", "Softmax", "LogSoftmax"), _along_axis),
     **dict.fromkeys(("ArgMax", "ArgMin"), _index_of_extreme),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), _quantize),
     **dict.fromkeys((*REDUCE_OPS, "Squeeze"), _reduce),
     **dict.fromkeys(("Resize", "Resize-10", "Upsample-9"), _resize),
+    "Concat": _concat,
     "Gather": _gather,
     "Unsqueeze": _unsqueeze,
     "Slice": _slice,

@@ -110,3 +110,9 @@ def test_a_region_may_be_long_and_wide():
     parts = [op.Transpose(x * float(factor)) for factor in range(2, 200)]
     graph = fir.build([x], op.Transpose(op.Concat(result, *parts, axis=0)))
     assert "Transpose" not in rewrites.optimize(graph).op_counts
+
+
+def test_a_concat_with_a_part_of_unknown_rank_keeps_its_layout():
+    x, part = fir.parameter("x", "float32", [2, 2]), fir.parameter("part", "float32", None)
+    before = fir.build([x, part], op.Transpose(op.Concat(op.Transpose(x), part, axis=0), (1, 0)))
+    assert_same_outputs(before, rewrites.optimize(before), {"x": numbers(2, 2), "part": numbers(2, 2)})
