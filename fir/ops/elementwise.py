@@ -159,10 +159,11 @@ def where(condition: Fact, a: Fact, b: Fact) -> Fact:
 
 def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Any:
     bounds = [bound for bound in (low, high) if bound is not None]
-    if x.dtype.kind == "f" and not (np.isfinite(x).all() and not any(np.isnan(bound).any() for bound in bounds)):
+    if any(np.isnan(bound).any() for bound in bounds) or not np.isfinite(x).all():
         return None
     x = x if low is None else np.where(x < low, low.reshape(()), x)
-    return x if high is None else np.where(x > high, high.reshape(()), x)
+    x = x if high is None else np.where(x > high, high.reshape(()), x)
+    return x if np.isfinite(x).all() else None  # an absent bound is the largest finite number
 
 
 clip = _elementwise("Clip", like_input, _clip)

@@ -76,13 +76,13 @@ def test_a_plain_property_fails_with_a_small_graph():
     @given(graphs())
     def never_transposes(graph):
         size = sum(graph.op_counts.values())
-        if "Transpose" in graph.op_counts and (sizes or size > 5):  # so that there is something to shrink
+        if "Transpose" in graph.op_counts and (sizes or size > 9):  # so that there is something to shrink
             sizes.append(size)
             raise AssertionError
 
     with pytest.raises(AssertionError):
         never_transposes()
-    assert sizes[-1] <= 2
+    assert sizes[-1] <= 4  # a node, perhaps in a body
 
 
 def test_a_misspelt_operator_is_named():
