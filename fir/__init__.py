@@ -3,8 +3,9 @@
 The names below are imported on first use, so that `fir.ir` stands without onnx and the command starts quickly.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fir.lazy import found_in
 
 if TYPE_CHECKING:
     from fir.formats import load, save, to_onnx
@@ -37,11 +38,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def __getattr__(name: str) -> Any:
-    for layer in ("ir", "ops", "formats") if name in __all__ else ():
-        if name in (module := import_module(f"fir.{layer}")).__all__:
-            return globals().setdefault(name, getattr(module, name))
-    raise AttributeError(f"module 'fir' has no attribute {name!r}")
+__getattr__ = found_in(__name__, "fir.ir", "fir.ops", "fir.formats")
 
 
 def __dir__() -> list[str]:

@@ -41,8 +41,8 @@ def apply(args: Namespace, graph: Graph, dtypes: Mapping[str, str]) -> Graph:
             "the outputs are the graph's ends, %s; --outputs chooses others", ", ".join(map(repr, graph.output_names))
         )
     graph = _cut_and_shaped(args, graph, dtypes)
-    texts = settings("--freeze", args.freeze, "=", graph.input_names)
-    graph = rewrites.freeze(graph, {name: _value(graph, name, text) for name, text in texts.items()})
+    if texts := settings("--freeze", args.freeze, "=", graph.input_names):
+        graph = rewrites.freeze(graph, {name: _value(graph, name, text) for name, text in texts.items()})
     return rewrites.freeze_defaults(graph) if args.freeze_defaults else graph
 
 

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from types import EllipsisType
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from fir.ir import Array, Attrs, RuleError, Tensor
 from fir.ir.frozen import Frozen
 from fir.ops import Value
@@ -256,6 +258,6 @@ def _is(pattern: object, kind: str) -> bool:
 def _as_pattern(given: Any) -> Pattern:
     if isinstance(given, Pattern):
         return given
-    if isinstance(given, str | bytes) or getattr(given, "ndim", 0):
+    if isinstance(given, str | bytes) or (isinstance(given, np.ndarray) and given.ndim):
         raise RuleError(f"an operand in a pattern is a pattern, a number, a tuple of integers or None, not {given!r}")
     return Exactly(expected=tuple(given) if isinstance(given, list) else given, rounded=False)
