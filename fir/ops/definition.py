@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fir.ir import Array, Attrs, Dim, Fact, Shape, dims
-from fir.ir.facts import Partial
+from fir.ir.facts import LONGEST_CONTENTS, Partial
 from fir.ir.poly import memo
 
 T = TypeVar("T")
@@ -85,13 +85,9 @@ def elements(fact: Fact) -> Partial | None:
     """The elements of a short integer tensor, with None for each unknown one; None if even their number is unknown."""
     if fact.contents is not None:
         return fact.contents
-    return (
-        fact.ints
-        if fact.value is not None
-        else (None,) * size
-        if (size := fact.size) is not None and size <= 64
-        else None
-    )
+    if fact.value is not None:
+        return fact.ints
+    return (None,) * size if (size := fact.size) is not None and size <= LONGEST_CONTENTS else None
 
 
 def replaced(items: Sequence[T], index: int, *new: T) -> tuple[T, ...]:

@@ -8,6 +8,7 @@ from typing import Any
 from fir.ir import INPUT, OUTPUT, Graph, Node, RuleError
 from fir.ir.bodies import rewrite_bodies, trim_captures
 from fir.ir.collector import paused_collector
+from fir.ir.places import Path
 from fir.rewriting.firing import Firing, Workbench
 from fir.rewriting.index import SEEN_OPERANDS, Kind, RuleIndex, Staged
 from fir.rewriting.match import Match
@@ -38,9 +39,7 @@ def explain(rule: Rule, graph: Graph, key: int) -> str | None:
 class _Run:
     """One graph on its way to the fixed point. Each body gets a run of its own."""
 
-    def __init__(
-        self, graph: Graph, index: RuleIndex, observer: Observer | None, path: tuple[tuple[int, str], ...]
-    ) -> None:
+    def __init__(self, graph: Graph, index: RuleIndex, observer: Observer | None, path: Path) -> None:
         self.graph, self.index, self.observer, self.path = graph, index, observer, path
         self.draft = graph.draft()
         self.bench = Workbench(self.draft, list(graph.ordered))
@@ -62,7 +61,7 @@ class _Run:
                 return self.draft.commit() if changes else self.graph
             self.bench.forget()
             self._enqueue(sorted(self.draft.lagging))
-            nodes = self.draft.nodes.in_order(self.bench.rank.__getitem__)
+            nodes = self.draft.nodes.in_order(self.bench.ranks.of.__getitem__)
 
     def _sweep(self, order: list[int]) -> None:
         self._enqueue(order)

@@ -4,14 +4,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from fir.ir import CONSTANT, FUSING, SOURCE, STRUCTURAL, Draft, Error, Node, OutPort, RuleError, Tensor
+from fir.ir import CONSTANT, FUSING, Draft, Error, Node, OutPort, RuleError, Tensor
 from fir.ir.node import new_port
 from fir.ops import Placed, Value, as_value, place
+from fir.rewriting.inheritance import hand_down
 from fir.rewriting.match import Match
 from fir.rewriting.matcher import Goals, Step, is_used_only_within
 from fir.rewriting.objections import Pairs, needs_impossible_copy, objection
 from fir.rewriting.passes import Merge, Rule
 from fir.rewriting.patterns import Op, Siblings
+from fir.rewriting.ranks import Ranks
 
 
 class Firing(NamedTuple):
@@ -28,8 +30,7 @@ class Workbench:
 
     def __init__(self, draft: Draft, order: list[int]) -> None:
         self.draft = draft
-        # No node ranks below one that it depends on, so few questions about dependence need a search.
-        self.rank = {key: position for position, key in enumerate(order)}
+        self.ranks = Ranks(draft, order)
         self._merged: dict[Rule, dict[Hashable, int]] = defaultdict(dict)
         self._keyed: dict[Rule, dict[int, Node]] = defaultdict(dict)  # a node keeps its key until it changes
         self._declined: set[tuple[Rule, OutPort, int]] = set()
@@ -71,14 +72,13 @@ class Workbench:
 
     def carry_out(self, firing: Firing) -> list[int]:
         """Moves all uses to the new values, erases what is dead, and returns the consumers that moved."""
-        draft, rank, moved = self.draft, self.rank, []
+        draft, moved = self.draft, []
         if firing.created:
-            self._hand_down(firing)
+            hand_down(draft, firing.pairs, firing.matched, firing.created)
         for old, new in firing.pairs:
             users = draft.replace(old, new)
             moved += users
-            if rank[new[0]] > rank[old[0]]:
-                self._raise_ranks(users, rank[new[0]])
+            self.ranks.moved(users, old[0], new[0])
         for old, _ in firing.pairs:
             draft.prune(old[0])
         for key in reversed(firing.created):
@@ -92,7 +92,7 @@ class Workbench:
         if twin not in draft.nodes or (node.op != CONSTANT and rule.function(draft.nodes[twin], draft) != identity):
             seen[identity] = key
             return None
-        if self.rank[twin] >= self.rank[key] and (self.rank[twin] > self.rank[key] or self._depends(twin, key)):
+        if self.ranks.of[twin] > self.ranks.of[key] or self.ranks.depends(twin, key):
             seen[identity], twin, key = key, key, twin
         pairs = [(new_port((key, i)), new_port((twin, i))) for i in range(len(node.facts))]
         if any(needs_impossible_copy(draft, *pair) for pair in pairs):
@@ -153,7 +153,7 @@ class Workbench:
     def _placed(
         self, rule: Rule, m: Match, given: list[tuple[OutPort, Any]], matched: list[int] | None = None
     ) -> Firing | None:
-        draft, rank = self.draft, self.rank
+        draft = self.draft
         given = [(old, new) for old, new in given if new is not None and old[1] in draft.consumers[old[0]].values()]
         first, spare, untouched = draft.next_key, draft.spare_bytes, len(draft.released)
         if len(given) == 1 and isinstance(tensor := given[0][1], Tensor):
@@ -161,12 +161,11 @@ class Workbench:
         else:
             ports = place(draft, [as_value(new) for _, new in given])
         created, matched = range(first, draft.next_key), matched or m.matched or [m.key]
-        for key in created:
-            rank[key] = max([rank.get(port[0], 0) for port in draft.nodes[key].inputs if port], default=-1)
+        self.ranks.added(created)
         pairs = [(old, new) for (old, _), new in zip(given, ports, strict=True) if not self._is_same(old, new, first)]
         if not pairs:
             reason: str | None = "the replacement is what is there already"
-        elif any(rank[new[0]] >= rank[old[0]] and self._depends(new[0], old[0]) for old, new in pairs):
+        elif any(self.ranks.depends(new[0], old[0]) for old, new in pairs):
             reason = "the replacement is computed from what it replaces"
         else:
             reason = objection(draft, pairs, created, matched, spare)
@@ -188,44 +187,6 @@ class Workbench:
         return all(
             a == b or (a and b and (value := draft.value(a)) is not None and value == draft.value(b)) for a, b in pairs
         )
-
-    def _depends(self, key: int, on: int) -> bool:
-        least, seen, stack = self.rank[on], {key}, [key]
-        while stack:
-            for port in self.draft.nodes[stack.pop()].inputs:
-                if port and port[0] not in seen and self.rank[port[0]] >= least:
-                    seen.add(port[0])
-                    stack.append(port[0])
-        return on in seen
-
-    def _raise_ranks(self, keys: list[int], least: int) -> None:
-        stack = list(keys)
-        while stack:
-            if self.rank[key := stack.pop()] < least:
-                self.rank[key] = least
-                stack += [use[0] for use in self.draft.consumers[key]]
-
-    def _hand_down(self, firing: Firing) -> None:
-        """New values take over names and facts, and new nodes take over the name, metadata and mark of the old ones."""
-        draft = self.draft
-        heirs: dict[int, dict[int, OutPort]] = {}
-        for old, new in firing.pairs:
-            if new[0] in firing.created:
-                heirs.setdefault(new[0], {}).setdefault(new[1], old)
-        alike = {draft.nodes[key].op: key for key in reversed(firing.matched)} if len(heirs) == 1 else {}
-        for key, olds in heirs.items():
-            draft.inherit(key, olds)
-            node = draft.nodes[key]
-            # A Conv that has absorbed its neighbours is still that Conv.
-            was = draft.nodes[alike.get(node.op, next(iter(olds.values())).node)]
-            if node.op != CONSTANT and not node.name and (was.name or was.notes):
-                notes = node.notes.set(source=was.notes.get(SOURCE)) if was.notes else node.notes
-                draft.put(key, node._replace(name=was.name, notes=notes))
-        marks = (draft.nodes[key].notes.get(FUSING) for key in firing.matched)
-        if mark := next((mark for mark in marks if mark and not mark.fusable), None):
-            for key in firing.created:
-                if draft.nodes[key].op not in STRUCTURAL:
-                    draft.annotate(key, fusing=mark)
 
 
 def _pairs(m: Match, result: Any) -> list[tuple[OutPort, Any]]:

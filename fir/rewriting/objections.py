@@ -24,9 +24,8 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
             return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
         return reason
-    if draft.spare_bytes < min(0, spare_before) and draft.spare_bytes + _freed_bytes(draft, pairs) < min(
-        0, spare_before
-    ):
+    overdraft = min(0, spare_before) - draft.spare_bytes
+    if overdraft > 0 and overdraft > _freed_bytes(draft, pairs):
         return "the weights would grow past their budget"
     return None
 

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from fir.ir import Graph, OutPort
+from fir.ir.places import Path
 
 
 class Step(NamedTuple):
@@ -12,14 +13,10 @@ class Step(NamedTuple):
     name: str
     before: Graph
     after: Graph
-    replaced: tuple[
-        tuple[OutPort, OutPort], ...
-    ] = ()  # a value of `before`, and the one of `after` that took its place
+    replaced: tuple[tuple[OutPort, OutPort], ...] = ()  # each value of `before`, with its successor in `after`
     matched: tuple[int, ...] = ()  # the nodes of `before` that the pattern covered
     created: tuple[int, ...] = ()
-    path: tuple[
-        tuple[int, str], ...
-    ] = ()  # if the graphs are bodies: each enclosing node and attribute, outermost first
+    path: Path = ()  # the way to the graphs, if they are bodies
     exact: bool = True
 
 
