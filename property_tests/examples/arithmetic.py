@@ -1,7 +1,10 @@
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
 from fir import op
+from property_tests.examples.listing import blurred, filled, listed
+from property_tests.examples.tables import given
 
 
 @st.composite
@@ -10,3 +13,18 @@ def bypass_old_dropout(draw):
     opset = draw(st.sampled_from([7, 10]))
     kept, mask = op(f"Dropout-{opset}")(x, ratio=draw(st.sampled_from([0.1, 0.5])), outputs=2).outputs
     return fir.build([x], {"y": -kept, **({"mask": mask} if draw(st.booleans()) else {})}, opset=opset)
+
+
+_x, _y = given("x", 3), given("y", 3)
+_long, _open = given("x", 16), given("x", "n")
+
+remove_times_one = [
+    *listed(_x * op.Dropout(_y), _x * op.Expand(_y, [3]), _x * filled(1, 0, 1)),
+    *listed(given("x", (1 << 18) + 1) * np.append(filled(1, 1 << 18), np.float32(2))),
+]
+# A mask that hardly ever keeps an element, since a judge allows for whatever differs from run to run.
+remove_inference_dropout = listed(op.Dropout(_long, np.float32(0.999), True), op.Dropout(_open, outputs=2).outputs)
+reciprocal_to_division = [
+    *blurred(_x * (filled(1, 2, 1) / _y)),
+    *listed(given("x", 8, dtype="int32") * (np.int32(1) / (op.Abs(given("y", 8, dtype="int32")) + 2))),
+]

@@ -1,13 +1,17 @@
+from functools import partial, reduce
+
 from hypothesis import strategies as st
 
 import fir
 from fir import op
 from fir.testing import arrays
+from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick
+from property_tests.examples.tables import given
 
 
 @st.composite
-def cancel_reshapes_around(draw):
+def _folded_heads(draw):
     """Attention with the heads folded into the batch, and near misses. All axes have one size."""
     shape = pick(draw, [2, 2, 4, 4], [2, 2, 4, 4], [4, 2, 2, 4], [64])
     q, k = (fir.parameter(name, "float32", shape) for name in "qk")
@@ -20,3 +24,30 @@ def cancel_reshapes_around(draw):
         result = pick(draw, product, result + pick(draw, weight, turned), along, -along)
     unfolded = op.Reshape(result, pick(draw, shape, shape, shape, [8, 2, 4]))
     return graph_of(draw, [q, k], unfolded, opsets=st.sampled_from([13, 18]))
+
+
+def _around(work, *shapes, to):
+    """The work on inputs whose first two axes are folded, unfolded to these sizes or to the first input's."""
+    inputs = [given(f"x{index}", *shape) for index, shape in enumerate(shapes)]
+    return op.Reshape(work(*(op.Flatten(each, axis=2) for each in inputs)), to(*inputs) if callable(to) else to)
+
+
+def _deeply(depth, data):
+    """A Hardmax over the folded axis, below a chain that reaches as far as a region may."""
+    return reduce(lambda each, _: -each, range(depth), op.Hardmax(data, axis=0))
+
+
+def _swapped_sizes(data):
+    return op.Gather(op.Shape(data), [1, 0, 2])
+
+
+cancel_reshapes_around = [
+    _folded_heads,
+    *listed(
+        _around(op.Relu, "abc", to=_swapped_sizes),
+        _around(op.Max, "abc", "bac", to=lambda first, _: op.Shape(first)),
+        _around(lambda flat: -op.Transpose(flat), (2, 2, 4), to=[2, 2, 4]),
+        *(_around(partial(_deeply, depth), (2, 2, 4), to=[2, 2, 4]) for depth in (1, 14, 15, 16)),
+        op.Reshape(op.Reshape(given("a", 4, 1, 1), [2, 2]) @ op.Reshape(given("b", 4, 1, 1), [2, 2]), [4, 1, 1]),
+    ),
+]

@@ -4,10 +4,13 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
+from property_tests.examples.listing import listed, numbers
+from property_tests.examples.shaped import END
+from property_tests.examples.tables import given
 
 
 @st.composite
-def reorder_channels_in_conv(draw):
+def _reordered(draw):
     """Near misses: an order with repeats, another axis, padded channels, and a grouped convolution."""
     count, last, rarely = draw(st.integers(2, 4)), draw(st.booleans()), st.sampled_from([False] * 4 + [True])
     batch = draw(st.sampled_from([1, "n", "n"]))
@@ -35,7 +38,7 @@ def reorder_channels_in_conv(draw):
 
 
 @st.composite
-def fold_linear_across_transpose(draw):
+def _scaled_then_transposed(draw):
     """Near misses: a term along another axis, and a shift before padding."""
     count = draw(st.integers(2, 3))
     batch = draw(st.sampled_from([[1], ["n"], ["n"], []]))
@@ -48,3 +51,28 @@ def fold_linear_across_transpose(draw):
     weights = draw(arrays("float32", (count, count // group, 2, 1), edges=False))
     bias = draw(st.none() | arrays("float32", (count,), edges=False))
     return fir.build([x], op.Conv(data, weights, bias, group=group, pads=(draw(st.integers(0, 1)), 0, 0, 0)))
+
+
+def _convolved(data, channels=3, rank=4):
+    return op.Conv(data, numbers(2, channels, *[1] * (rank - 2)))
+
+
+def _reversed(data):
+    return op.Slice(data, [-1], [-END], [1], [-1])
+
+
+_image = given("x", 3, 3, 3, 3)
+
+reorder_channels_in_conv = [
+    _reordered,
+    *listed(
+        _convolved(op.Slice(_image, [-1], [0], [1], [-1]), channels=2),
+        _convolved(op.Slice(_image, [0, -1], [9, -9], None, [1, -1])),
+        _convolved(_reversed(given("x", 1, "c", 2, 2))),
+        _convolved(_reversed(_image) * numbers(1, 1, 1, 1, 1), rank=5),
+    ),
+]
+fold_linear_across_transpose = [
+    _scaled_then_transposed,
+    *listed(op.Conv(op.Transpose(_image * 2.0, (0, 3, 1, 2)), numbers(0, 3, 1, 1))),
+]

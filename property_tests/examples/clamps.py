@@ -3,11 +3,12 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick
 
 
 @st.composite
-def merge_clamps(draw):
+def _two_clamps(draw):
     """Bounds of both zeros, on rows long enough for the runtime's vector code."""
     x = result = fir.parameter("x", "float32", pick(draw, [40], [40], None))
     for _ in range(2):
@@ -16,3 +17,7 @@ def merge_clamps(draw):
         bound = np.reshape(pick(draw, low, high), pick(draw, (), (), (1,) * 5))
         result = pick(draw, op.Relu(result), op.Clip(result, low, high), op.Max(result, bound), op.Min(bound, result))
     return graph_of(draw, [x], result)
+
+
+_two = fir.constant(np.float32(2))
+merge_clamps = [_two_clamps, *listed(op.Relu(op.Max(_two, _two)))]

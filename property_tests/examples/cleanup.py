@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
+from property_tests.examples.listing import blurred, listed
+from property_tests.examples.tables import fed, given, graph_for
 
 
 @st.composite
@@ -23,3 +25,29 @@ def drop_unused_statistics(draw):
     y, *statistics = op.LayerNormalization(x, draw(arrays("float32", [width])), outputs=3).outputs
     read = draw(st.sampled_from([{}, {}, {"mean": statistics[0]}, {"inverse": statistics[1]}]))
     return fir.build([x], {"y": y, **read}, opset=draw(st.sampled_from([17, 21])))
+
+
+def _twins(operator, *spellings):
+    """One operator in several spellings, which are an attribute table or an operand."""
+    data = given("x", 2, 1, 2, 1)
+    return tuple(op(operator)(data, each) for each in spellings)
+
+
+def _halves_of_shapes(*inputs):
+    return tuple(half for each in inputs for half in op.Split(op.Shape(each), [1, 1], outputs=2).outputs)
+
+
+merge_equal_nodes = [
+    *blurred(
+        _twins("Softmax", {"axis": -2}, {"axis": 2}, {"axis": 0}),
+        _twins("Squeeze", [-1], [3], [1], None),
+        _twins("Unsqueeze", [-1], [4], [3]),
+        _twins("Transpose", {}, {"perm": (3, 2, 1, 0)}, {"perm": (2, 1, 0, 3)}),
+        _twins("MaxPool", *({"kernel_shape": (1, 1), "strides": each} for each in (None, (1, 1), (2, 1)))),
+    ),
+    fed(graph_for(*_twins("Squeeze", *(given(name, 1, dtype="int64") for name in "ab"))), a=[1], b=[3]),
+]
+merge_equal_sizes = listed(
+    _halves_of_shapes(given("x", "n", "a"), given("y", "n", "b")),
+    tuple(op.Concat([1], given(name, 9, dtype="int64"), axis=0) for name in "xy"),
+)

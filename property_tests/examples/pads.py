@@ -4,9 +4,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import fir
-from fir import op
-from fir.testing import arrays
+from fir import dims, op
+from fir.testing import Case, arrays
+from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick
+from property_tests.examples.tables import given, graph_for
 
 
 @st.composite
@@ -19,8 +21,24 @@ def _pooled(draw, pool, *fills):
     return graph_of(draw, [x], pool(padded, window, dilations=pick(draw, None, None, (2, 1))), opsets=st.just(19))
 
 
-pad_into_max_pool = _pooled(op.MaxPool, 0, -np.inf)
-pad_into_average_pool = _pooled(partial(op.AveragePool, count_include_pad=1), 0)
+def _windows(pool, fill):
+    """With `ceil_mode`, a last window that starts in the pool's own padding is skipped."""
+    padded = op.Pad(op.Relu(given("x", 1, 1, 2, 2)), [0, 0, 0, 0, 0, 0, 1, 0], np.float32(fill))
+    around = op.Pad(op.Relu(given("x", 1, 1, 1, 2)), [0, 0, 1, 0, 0, 0, 1, 0], np.float32(fill))
+    late = op.Pad(op.Relu(given("x", 1, 1, dims.symbol("h", 1, 9), 2)), [0, 0, 0, 0, 0, 0, 1, 0], np.float32(fill))
+    window = {"kernel_shape": (2, 1)}
+    return listed(
+        pool(padded, window, strides=(2, 1), ceil_mode=1),
+        pool(late, window, strides=(3, 1), ceil_mode=1),
+        pool(around, window, dilations=(2, 1)),
+        opset=19,
+    )
+
+
+_average = partial(op.AveragePool, count_include_pad=1)
+_indexed = op.MaxPool(op.Pad(op.Relu(given("x", 1, 1, 3)), [0, 0, 1, 0, 0, 0]), kernel_shape=(2,), outputs=2)
+pad_into_max_pool = [_pooled(op.MaxPool, 0, -np.inf), *_windows(op.MaxPool, 0), *listed(_indexed.outputs)]
+pad_into_average_pool = [_pooled(_average, 0), *_windows(_average, 0)]
 
 
 @st.composite
@@ -33,3 +51,13 @@ def pad_into_conv(draw):
     return graph_of(
         draw, [x], conv(padded, draw(arrays(dtype, (1, 1, 2, 2), edges=False)), pick(draw, None, zero, three))
     )
+
+
+def _padded_text():
+    """ONNX Runtime pads no strings, which the specification allows."""
+    text, (first, second) = given("x", 3, dtype="string"), (np.array(each, object) for each in "ab")
+    padded = op.Pad(op.Pad(text, [1, 0], first), [1, 0], second)
+    return Case(graph_for(padded), reference=graph_for(op.Concat(np.stack([second, first]), text, axis=0)))
+
+
+merge_pads = [_padded_text()]

@@ -1,8 +1,11 @@
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
 from fir import op
+from property_tests.examples.listing import blurred
 from property_tests.examples.shaped import graph_of, pick
+from property_tests.examples.tables import fed, given, graph_for
 
 
 @st.composite
@@ -14,8 +17,20 @@ def merge_reductions(draw):
 
 
 @st.composite
-def reshape_into_keepdims(draw):
+def _reduced_then_reshaped(draw):
     """Without a rank, only the operator and its axes tell whether it undoes the reduction."""
     x, keepdims = fir.parameter("x", "float32", pick(draw, None, None, [2, "n", 3])), pick(draw, 0, 1)
     reduced = pick(draw, op.ReduceSum, op.ReduceMax)(x, [along := pick(draw, 0, -1)], keepdims=keepdims)
     return graph_of(draw, [x], pick(draw, op.Squeeze, op.Unsqueeze)(reduced, [pick(draw, along, along, 0)]))
+
+
+_cube, _column = given("x", 2, 3, 2), given("x", 3, 1)
+
+remove_idle_reduction = [
+    fed(graph_for(op(name)(given("x", 1, 3), [0])), x=[[-0.0, np.nan, -np.inf]])
+    for name in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceProd")
+]
+reshape_into_keepdims = [
+    _reduced_then_reshaped,
+    *blurred(op.Unsqueeze(op.ReduceMax(_cube, [1]), [1]), op.Squeeze(op.ReduceMax(_column, [0], keepdims=0), [0])),
+]

@@ -7,6 +7,7 @@ import fir
 from fir import op
 from property_tests.examples.reshapes import sizes_in
 from property_tests.examples.shaped import graph_of, pick, target, tensor
+from property_tests.examples.tables import fed, given, graph_for
 
 
 @st.composite
@@ -21,8 +22,12 @@ def merge_reshapes_across_transpose(draw):
 
 
 @st.composite
-def broadcast_instead_of_unsqueezing(draw):
+def _unsqueezed_operand(draw):
     """Near misses: a vector that MatMul would not take as a row, and a result that owes its rank to the Unsqueeze."""
     x, y = (fir.parameter(name, "float32", [2] * draw(st.integers(1, 3))) for name in "xy")
     operands = op.Unsqueeze(x, pick(draw, [0], [0], [0, 1], [1])), y
     return graph_of(draw, [x, y], pick(draw, op.MatMul, op.Sub)(*operands))
+
+
+_anyhow = op.Reshape(given("x", 2), given("sizes", "k", dtype="int64"))
+broadcast_instead_of_unsqueezing = [_unsqueezed_operand, fed(graph_for(_anyhow - given("y", 2, 2)), sizes=[2, 1])]

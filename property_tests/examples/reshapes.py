@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import Case, arrays
+from property_tests.examples.listing import listed, numbers
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
+from property_tests.examples.tables import given, unshaped
 
 
 def regrouped(draw, data, sizes):
@@ -25,7 +27,7 @@ def sizes_in(data):
 
 
 @st.composite
-def make_reshape_constant(draw):
+def _regrouping(draw):
     x = tensor(draw, least=2, most=4)
     return graph_of(draw, [x], regrouped(draw, x, sizes_in(x))[0])
 
@@ -66,7 +68,7 @@ merge_squeezes, cancel_unsqueeze = _squeezed(op.Squeeze), _squeezed(op.Unsqueeze
 
 
 @st.composite
-def batch_matrix_product(draw):
+def _folded_gemm(draw):
     """The matrices are square, so that a transposed one fits too."""
     leading, rows = pick(draw, ([2, 2], 4), ([2, 2], 4), (["n", 2], 6), ([2, "n"], 6))
     x = fir.parameter("x", "float32", [*leading, 4])
@@ -76,3 +78,25 @@ def batch_matrix_product(draw):
     product = op.Gemm(op.Reshape(x, [-1, 4]), w, c, attrs)
     last = pick(draw, [-1, 2, 4], [2, -1, 4], target(size_of(x, 0), 2, 4), [-1, 4, 2], [1, 1, -1])
     return graph_of(draw, [x], op.Reshape(product, last))
+
+
+def _flat_product(data, weights, bias=None, *, to):
+    flat = op.Flatten(data, axis=2)
+    return op.Reshape(flat @ weights if bias is None else op.Gemm(flat, weights, bias), to)
+
+
+_rows, _pairs, _open = given("x", 2, 2, 4), given("x", "n", 2, 4), given("x", "a", "b", 4)
+
+make_reshape_constant = [
+    _regrouping,
+    *listed(op.Reshape(given("x", 0), target(size_of(given("y", "n"), 0), 0), allowzero=1)),
+]
+batch_matrix_product = [
+    _folded_gemm,
+    *listed(
+        _flat_product(_rows, unshaped(given("w", 2, 4, 4)), to=[2, 4, 4]),
+        _flat_product(_rows, numbers(4, 4), unshaped(given("c", 4)), to=[2, 2, 4]),
+        _flat_product(_pairs, numbers(4, 4), op.Flatten(-_pairs, axis=2), to=[-1, 2, 4]),
+        _flat_product(_open, numbers(4, 4), to=op.Gather(op.Shape(_open), [1, 0, 2])),
+    ),
+]

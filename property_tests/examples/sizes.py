@@ -1,7 +1,10 @@
 from hypothesis import strategies as st
 
-from fir import op
+from fir import dims, op
+from fir.ir import DType
+from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
+from property_tests.examples.tables import fed, given, graph_for
 
 
 def _measured(draw):
@@ -11,7 +14,7 @@ def _measured(draw):
 
 
 @st.composite
-def read_sizes_further_up(draw):
+def _read_sizes(draw):
     x, data = _measured(draw)
     shape = op.Shape(data)
     reads = [op.Gather(shape, 0), op.Gather(shape, [-1, 0]), op.Slice(shape, [1], [3]), shape]
@@ -19,7 +22,7 @@ def read_sizes_further_up(draw):
 
 
 @st.composite
-def compute_sizes_cheaply(draw):
+def _computed_sizes(draw):
     x, data = _measured(draw)
     sizes = [size_of(pick(draw, x, data), axis) for axis in (0, -1)]
     for _ in range(draw(st.integers(0, 3))):
@@ -28,3 +31,17 @@ def compute_sizes_cheaply(draw):
     vector = target(sizes[-1], *draw(st.lists(st.sampled_from([*sizes, 1, -1, 5]), max_size=3)))
     vector = pick(draw, vector, op.Where(op.Equal(vector, -1), 1, vector), op.Gather(vector, -1))
     return graph_of(draw, [x], vector, *draw(st.lists(st.sampled_from(sizes), max_size=2)))
+
+
+_x = given("x", "n", "m")
+_doubled = op.Shape(op.Concat(_x, _x, axis=0))
+_narrow = op.Cast(op.Shape(given("x", dims.symbol("n", 0, 99))), DType.INT32)
+
+read_sizes_further_up = [
+    _read_sizes,
+    fed(graph_for(op.Gather(_doubled, 1), op.Tile(_doubled, given("times", 1, dtype="int64"))), times=[2]),
+]
+compute_sizes_cheaply = [
+    _computed_sizes,
+    *listed((op.Concat(op.Cast(_narrow, DType.INT64), [5], axis=0), _narrow)),
+]

@@ -4,6 +4,8 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
+from property_tests.examples.listing import blurred, filled, listed, numbers
+from property_tests.examples.tables import fed, given, graph_for, unshaped, untyped
 
 _AXES = st.integers(-4, 3)
 
@@ -68,5 +70,50 @@ def _sandwiches(draw, rounds):
     return fir.build(inputs, outputs, opset=draw(st.sampled_from([13, 18])))
 
 
-cancel_transposes = _sandwiches(rounds=False)
-cancel_transposes_across_sums = _sandwiches(rounds=True)
+def _between(work, shape=(3, 3), perm=(1, 0), back=None):
+    """The work between two Transposes that undo each other."""
+    return op.Transpose(work(op.Transpose(given("x", *shape), perm)), back or np.argsort(perm).tolist())
+
+
+def _requantized(scale, **attrs):
+    return lambda data: op.DequantizeLinear(op.QuantizeLinear(data, scale, **attrs), scale, **attrs)
+
+
+def _resized(*scales, roi=None, **attrs):
+    return lambda data: op.Resize(data, roi, np.float32(scales), **attrs)
+
+
+_turned = [op.Transpose(given(name, 3, 3)) for name in "yz"]
+_pair = given("pair", 2, dtype="int64")
+_CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": np.float32([0, 0.5, 1, 1])}
+_IMAGE, _FIRST, _LAST = (2, 3, 3, 2), (0, 3, 1, 2), (0, 2, 3, 1)
+
+_ODD_OPERANDS = [
+    *listed(
+        op.Sum(*_turned, numbers(2, 3, 3)),
+        _between(lambda data: op.PRelu(data, unshaped(_turned[0]))),
+        _between(lambda data: op.Concat(data, unshaped(_turned[0]), axis=0)),
+        _between(lambda data: op.Gather(data, [[0, 1], [2, 0]]), back=(1, 0, 2)),
+        _between(lambda data: op.Gather(data, unshaped(fir.constant([2, 0])))),
+        _between(lambda data: op.Slice(data, untyped(fir.constant([1])), [3], [0])),
+        _between(lambda data: op.Pad(data, [1, 0], None, [-1])),
+        _between(_requantized(np.float32(0.1))),
+        _between(_requantized(numbers(3) / 9, axis=0)),
+        _between(_requantized(filled(0.1, 1, 1), axis=1, block_size=4), shape=(4, 1)),
+        _between(_resized(2, 1, axes=(1, 0))),
+        _between(_resized(2, axes=(1,))),
+        _between(_resized(2, 2, **_CROPPING)),
+        opset=21,
+    ),
+    fed(graph_for(_between(lambda data: op.Pad(data, [1, 0, 0, 2], None, _pair))), pair=[1, 0]),
+]
+_SUMS = [
+    *listed(*(_between(work, shape=(19, 17)) for work in (op.Softmax, lambda data: op.ReduceSum(data, [1])))),
+    *listed(*(_between(_resized(1, 1, 2, 2, mode="linear"), _IMAGE, perm) for perm in (_FIRST, _LAST, (0, 1, 3, 2)))),
+    *listed(_between(_resized(1, 1, 2, 2, mode="cubic"), _IMAGE, (0, 2, 1, 3))),
+    *listed(_between(_resized(1, 1, 2, 2, 2, mode="linear"), (2,) * 5, (1, 0, 3, 4, 2))),
+    *listed(_between(_resized(2, mode="linear", axes=(1,)))),
+]
+cancel_transposes = [_sandwiches(rounds=False), *_ODD_OPERANDS, *_SUMS[:2]]
+cancel_transposes_across_sums = [_sandwiches(rounds=True), *_SUMS]
+merge_transposes = blurred(op.Transpose(op.Transpose(given("x", 2, 2, 2)), (1, 0, 2)))

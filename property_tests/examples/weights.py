@@ -3,7 +3,9 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.testing import arrays
+from fir.testing import Case, arrays
+from property_tests.examples.listing import blurred, filled, listed, numbers
+from property_tests.examples.tables import fed, given, graph_for
 
 _KINDS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 
@@ -45,13 +47,13 @@ def _step(draw, x, kind):
 
 
 @st.composite
-def fold_linear_backward(draw):
+def _layer_then_step(draw):
     kind = draw(st.sampled_from([*_KINDS, *_KINDS, "InstanceNormalization", "LayerNormalization"]))
     return fir.build([x := _input(kind)], _step(draw, _layer(draw, kind, x), kind))
 
 
 @st.composite
-def fold_linear_forward(draw):
+def _step_then_layers(draw):
     kind = draw(st.sampled_from(_KINDS))
     x = _input(kind)
     stepped = _step(draw, x, kind)
@@ -60,7 +62,7 @@ def fold_linear_forward(draw):
 
 
 @st.composite
-def fold_scale_past_shift(draw):
+def _two_steps_then_layer(draw):
     kind = draw(st.sampled_from(_KINDS[:2]))
     x = _input(kind)
     scaled = x * _numbers(draw, draw(st.sampled_from([[], [4, 1], [4]])))
@@ -71,7 +73,7 @@ def fold_scale_past_shift(draw):
 
 
 @st.composite
-def scale_into_gemm(draw):
+def _scaled_gemm(draw):
     """Near misses: two factors whose product is beyond float32, though no result is."""
     x, alpha = _input("Gemm"), draw(st.sampled_from([1.0, 0.5, 1e30]))
     product = op.Gemm(x, _numbers(draw, [4, 4]) / np.float32(alpha), alpha=alpha)
@@ -79,7 +81,7 @@ def scale_into_gemm(draw):
 
 
 @st.composite
-def scale_into_matrices(draw):
+def _scaled_product(draw):
     x = fir.parameter("x", "float32", draw(st.sampled_from([[3, 3], [3, 3, 3], ["n", 1, 3, 3], [3]])))
     w = _numbers(draw, draw(st.sampled_from([[3, 3], [3, 3, 3], [3, 3, 3], [1, 3, 3]])))
     k = _numbers(draw, draw(st.sampled_from([[], [3], [3, 1], [3, 1, 1], [3, 1, 3], [3, 3, 1], [3, 3]])))
@@ -100,15 +102,85 @@ def _moved(draw, x):
 
 
 @st.composite
-def fold_linear_backward_across_reshapes(draw):
+def _layer_moves_step(draw):
     kind = draw(st.sampled_from(_KINDS))
     x = _input(kind)
     return fir.build([x], _step(draw, _moved(draw, _layer(draw, kind, x)), draw(st.sampled_from(_KINDS))))
 
 
 @st.composite
-def fold_linear_forward_across_reshapes(draw):
+def _step_moves_layer(draw):
     kind = draw(st.sampled_from(_KINDS))
     x = _input(kind)
     stepped = _step(draw, x, draw(st.sampled_from(_KINDS)))
     return fir.build([x], _layer(draw, kind, _moved(draw, stepped if stepped.rank == x.rank else x)))
+
+
+def _normalized(data, scale=(4,), bias=(4,), outputs=1):
+    return op.LayerNormalization(data, numbers(*scale), -numbers(*bias), outputs=outputs)
+
+
+def _extreme(make, *feed):
+    """A row of numbers on which the original stays in range, though a folded constant would not."""
+    return fed(graph_for(make(given("x", 1, len(feed)))), x=[feed])
+
+
+def _gemm(data, *weights, bias=None, **attrs):
+    return op.Gemm(data, np.float32(weights)[:, None], None if bias is None else filled(bias, 1), **attrs)
+
+
+_square, _signal = given("x", 4, 4), given("x", 2, 4, 4)
+_kernel, _no_kernel = numbers(4, 4, 1), numbers(0, 4, 1)
+_STATISTICS = [numbers(4) + index for index in range(4)]
+
+fold_linear_backward = [
+    _layer_then_step,
+    *blurred(_square @ numbers(4, 4) * numbers(1, 1, 4)),
+    *listed(
+        _square @ numbers(4, 1) * numbers(4),
+        _square @ numbers(4, 0) * 2.0,
+        _normalized(_square, scale=(1, 4), bias=(1, 4)) * 2.0,
+        _normalized(_square, bias=(4, 4)) * 2.0,
+        op.Gemm(_square, numbers(4, 4), filled(1e6, 4)) - 1e6,
+    ),
+    _extreme(lambda x: _gemm(x, 1, bias=2e38) + 2e38, -2e38),
+    _extreme(lambda x: _gemm(x, 1e30) * 1e30, 1e-30),
+    _extreme(lambda x: _gemm(x, 1e-30) / 1e-39, 1),
+    _extreme(lambda x: _gemm(x, 1, 1e-30) * 1e-20, 0, 1e30),
+]
+fold_linear_forward = [
+    _step_then_layers,
+    _extreme(lambda x: _gemm(x * 1e30, 1e30), 1e-30),
+    _extreme(lambda x: _gemm(x + 8.0, 1e38), -8),
+]
+fold_scale_past_shift = [_two_steps_then_layer, *listed(op.Conv(_signal * 2.0 + 1.0, _no_kernel))]
+scale_into_gemm = [_scaled_gemm, _extreme(lambda x: _gemm(x, 1, alpha=1e-25) * 1e-25, 1e30)]
+scale_into_matrices = [
+    _scaled_product,
+    *listed(_signal @ numbers(4) * 2.0, given("x", "n", 4, 4) @ numbers(1, 4, 0) * 2.0),
+]
+fold_linear_backward_across_reshapes = [
+    _layer_moves_step,
+    *listed(
+        op.Transpose(op.Conv(_signal, _kernel, numbers(4)) + numbers(4), (0, 2, 1)) * 2.0,
+        op.Transpose(_normalized(given("x", 3, 1), (1,), (1,), outputs=2).outputs[1]) * 2.0,
+        op.Transpose(_square @ numbers(4, 4)) * -numbers(4, 4),
+        op.Transpose(_square @ numbers(4, 1)) * -numbers(4, 1),
+    ),
+    *blurred(op.Transpose(_square @ numbers(4, 4)) * numbers(1, 1, 1)),
+]
+
+
+def _after_training(outputs, **attrs):
+    normalized = op.BatchNormalization(_square, *_STATISTICS, **attrs, outputs=outputs)
+    return op.Transpose(op.Transpose(normalized)) @ numbers(4, 4)
+
+
+_TRAINING = graph_for(_after_training(3, training_mode=1))
+fold_linear_forward_across_reshapes = [
+    _step_moves_layer,
+    _TRAINING,
+    Case(graph_for(_after_training(5), opset=13), reference=_TRAINING),  # there, the outputs alone say that it trains
+    *listed(op.Transpose(given("x", 1, 4) * numbers(4, 1)) @ numbers(4, 4)),
+    *blurred(op.Transpose(_square * numbers(4, 1), (1, 0)) @ numbers(4, 4)),
+]
