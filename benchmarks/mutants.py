@@ -55,6 +55,8 @@ class Guards:
     def at(self, node, owner):
         if isinstance(node, ast.If):
             yield from self.branches(node.test, node.body[0], (node.orelse or [None])[0], owner)
+            if not node.orelse and not declines(node.body[0]) and any(map(succeeds, ast.walk(node))):
+                yield from self.weakened(node.test, True, owner)
         elif isinstance(node, ast.IfExp):
             yield from self.branches(node.test, node.body, node.orelse, owner)
         elif isinstance(node, ast.Call) and ast.unparse(node.func) == "once":
@@ -66,8 +68,6 @@ class Guards:
     def branches(self, test, then, otherwise, owner):
         if declines(then) or declines(otherwise):
             yield from self.weakened(test, not declines(then), owner)
-        elif otherwise is None and isinstance(then, ast.Return):  # an early success
-            yield from self.weakened(test, True, owner)
 
     def weakened(self, test, wanted, owner):
         """Each change that makes a condition come out as `wanted` more often."""
@@ -125,6 +125,10 @@ def declines(node):
     if isinstance(node, ast.Constant):
         return node.value is None or node.value is False
     return isinstance(node, ast.Continue) or (isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "miss")
+
+
+def succeeds(node):
+    return isinstance(node, ast.Yield) or (isinstance(node, ast.Return) and not declines(node))
 
 
 def forced(test, outcome):
