@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
-from property_tests.examples.listing import listed
+from property_tests.examples.listing import listed, numbers
 from property_tests.examples.shaped import graph_of, pick
 from property_tests.examples.tables import given
 
@@ -48,6 +48,7 @@ cancel_reshapes_around = [
         _around(op.Max, "abc", "bac", to=lambda first, _: op.Shape(first)),
         _around(lambda flat: -op.Transpose(flat), (2, 2, 4), to=[2, 2, 4]),
         *(_around(partial(_deeply, depth), (2, 2, 4), to=[2, 2, 4]) for depth in (1, 14, 15, 16)),
+        op.Reshape(op.Reshape(given("x", 3, 2, 2), [2, 2, 3]) + numbers(2, 1), [3, 2, 2]),
         op.Reshape(op.Reshape(given("a", 4, 1, 1), [2, 2]) @ op.Reshape(given("b", 4, 1, 1), [2, 2]), [4, 1, 1]),
     ),
 ]

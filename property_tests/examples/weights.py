@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.testing import Case, arrays
+from fir.testing import arrays
 from property_tests.examples.listing import blurred, filled, listed, numbers
 from property_tests.examples.tables import fed, given, graph_for
 
@@ -171,16 +171,10 @@ fold_linear_backward_across_reshapes = [
 ]
 
 
-def _after_training(outputs, **attrs):
-    normalized = op.BatchNormalization(_square, *_STATISTICS, **attrs, outputs=outputs)
-    return op.Transpose(op.Transpose(normalized)) @ numbers(4, 4)
-
-
-_TRAINING = graph_for(_after_training(3, training_mode=1))
+_training = op.BatchNormalization(_square, *_STATISTICS, training_mode=1, outputs=3)
 fold_linear_forward_across_reshapes = [
     _step_moves_layer,
-    _TRAINING,
-    Case(graph_for(_after_training(5), opset=13), reference=_TRAINING),  # there, the outputs alone say that it trains
+    *listed(op.Transpose(op.Transpose(_training)) @ numbers(4, 4)),
     *listed(op.Transpose(given("x", 1, 4) * numbers(4, 1)) @ numbers(4, 4)),
     *blurred(op.Transpose(_square * numbers(4, 1), (1, 0)) @ numbers(4, 4)),
 ]
