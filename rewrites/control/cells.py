@@ -113,8 +113,8 @@ def _columns(value: Value) -> tuple[Value, slice] | None:
     if not (source := value.operand(0)) or not _width(source) or not _width(value):
         return None
     if value.op == "Split" and value.attrs["axis"] in (1, -1):
-        start = sum(map(_width, value.outputs[: value.index]))
-        return source, slice(start, start + _width(value))
+        before = [_width(each) for each in value.outputs[: value.index]]
+        return (source, slice(sum(before), sum(before) + _width(value))) if all(before) else None
     cut = only_cut(value)
     span = cut.span if cut and cut.axis == 1 and cut.step == 1 else None
     return (source, slice(span.start, span.stop)) if span else None

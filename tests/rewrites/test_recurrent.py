@@ -65,6 +65,19 @@ def test_gates_may_come_in_any_order(order):
     assert graph.op_counts == {"LSTM": 1, "Squeeze": 2, "Unsqueeze": 1}
 
 
+def test_gates_behind_columns_of_unknown_number_are_not_found():
+    x, start = parameter("x", "float32", [4, 1, 3]), parameter("start", "float32", [1, UNITS])
+    row, h, c = (parameter(name, "float32", None) for name in ("row", "h", "c"))
+    skipped = parameter("skipped", "int64", [1])
+    sums = op.Concat(row, h, axis=1) @ normal(3 + UNITS, 1 + 4 * UNITS)
+    _, i, f, g, o = op.Split(sums, op.Concat(skipped, [UNITS] * 4, axis=0), axis=1, outputs=5).outputs
+    new_c = op.Sigmoid(f) * c + op.Sigmoid(i) * op.Tanh(g)
+    body = Body([h, c, row], [op.Sigmoid(o) * op.Tanh(new_c), new_c])
+    before = build([x, start, skipped], op.Scan(start, start, x, body=body, num_scan_inputs=1, outputs=2))
+    feed = {"x": normal(4, 1, 3), "start": normal(1, UNITS), "skipped": np.int64([1])}
+    assert_same_outputs(before, rewrites.optimize(before), feed, atol=1e-5)
+
+
 def test_an_item_of_length_0_keeps_its_initial_state():
     graph = optimized(recurrent, feeds=[(5, [3, 0, 2]), (2, [0, 0]), (2, [7, -1])])
     assert recurrences(graph) == {"LSTM": 1} and "Pad" not in graph.op_counts
