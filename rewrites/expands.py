@@ -20,7 +20,7 @@ _UNARY = ("Cast", "Not", "Neg", "Abs")
 
 def repeated(result: Value) -> tuple[Value, Value] | None:
     """What an Expand or a ConstantOfShape repeats, and to which shape."""
-    if result.op not in ("Expand", "ConstantOfShape") or result.fact.fault:
+    if result.op not in ("Expand", "ConstantOfShape"):
         return None
     first, sizes = result.operands[0], result.operands[-1]
     assert first and sizes

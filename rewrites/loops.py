@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fir.ir import Dim, DType, dims
-from fir.ops import Operand, Placed, Value, as_value, op
+from fir.ops import Operand, Value, as_value, op
 from fir.rewriting import Match, rule
 from rewrites.common.cuts import only_cut
 from rewrites.control.counters import Counter, comparison_of, conjuncts, counter_of, is_invariant
@@ -211,7 +211,7 @@ def take_last_row_from_state(m: Match) -> dict[Value, Value] | None:
 
 
 def _takes_last(reader: Value, whole: Value, axis: int) -> bool:
-    if not isinstance(reader, Placed) or reader.operand(0) != whole or not whole.shape:
+    if reader.operand(0) != whole or not whole.shape:
         return False
     last = whole.shape[axis] - 1
     if reader.op == "Gather" and (index := reader.operand(1)) and index.rank == 0:

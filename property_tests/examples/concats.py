@@ -3,7 +3,9 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.ir import dims
 from fir.testing import Case
+from property_tests.examples.deviations import fed, graph_for
 from property_tests.examples.shaped import END, either_way, graph_of, pick
 
 
@@ -42,12 +44,21 @@ rejoin_pieces = _pieces_in_a_row() | _pieces_of_a_square()
 
 
 @st.composite
-def slice_of_concat(draw):
+def _slices_of_concats(draw):
     width = pick(draw, 3, "m")
     parts = [fir.parameter(name, "float32", [pick(draw, 2, 2, 3, name + "_rows"), width]) for name in "xy"]
     start, step = pick(draw, 0, 1, 2, 3, -1, -2), pick(draw, 1, 1, 1, -1, 2)
     end = pick(draw, start + step, start + 2 * step, END)
     return graph_of(draw, parts, op.Slice(op.Concat(*parts, axis=0), [start], [end], [pick(draw, 0, 0, -2, 1)], [step]))
+
+
+@st.composite
+def _splits_of_concats(draw):
+    parts = [fir.parameter(name, "float32", [pick(draw, 2, 2, 1, name + "_rows"), 4]) for name in "xy"]
+    lengths, along = pick(draw, [2, 2], [2, 1, 1], [1, 3], [2, 0, 2]), pick(draw, 0, 0, -2, 1)
+    pieces = op.Split(op.Concat(*parts, axis=0), lengths, axis=along, outputs=len(lengths)).outputs
+    graph = graph_of(draw, parts, *pick(draw, pieces, pieces[:1], pieces[-1:]))
+    return fed(graph, {"x_rows": 2, "y_rows": 2}, {"x_rows": 1, "y_rows": 3})
 
 
 @st.composite
@@ -61,10 +72,35 @@ def merge_splits(draw):
 
 
 @st.composite
-def split_before_reshaping(draw):
+def _splits_between_reshapes(draw):
     x = fir.parameter("x", "float32", [pick(draw, 2, "n"), *pick(draw, [12], [6, 2], [2, 6], [3, 4], [4, 3])])
     count, along = pick(draw, 2, 3), pick(draw, 1, 1, 1, 2)
     folded = op.Reshape(x, [0, count, 12 // count] if along == 1 else [0, 12 // count, count])
     parts = op.Split(folded, [1] * count, axis=either_way(draw, along, 3), outputs=count).outputs
     last = pick(draw, [0, 12 // count], [0, 2, 6 // count], [-1])
     return graph_of(draw, [x], *(op.Reshape(part, last) for part in parts))
+
+
+def _slices_across_a_seam():
+    parts = (fir.parameter(name, "float32", [size]) for name, size in (("x", 2), ("y", dims.symbol("t", 2))))
+    yield graph_for(op.Slice(op.Concat(*parts, axis=0), [1], [4]))
+
+
+def _splits_of_unknown_lengths():
+    """Too many symbols for their sums to be kept."""
+    count, x = dims.LARGEST_EXPRESSION + 1, fir.parameter("x", "float32", [2])
+    parts = op.Split(op.Concat(x, -x, axis=0), fir.parameter("lengths", "int64", [count]), outputs=count).outputs
+    yield fed(graph_for(parts[0]), {"lengths": [4] + [0] * (count - 1)})
+
+
+def _odd_splits_between_reshapes():
+    empty = op.Reshape(fir.parameter("x", "float32", [2, 0]), [0, 2], allowzero=1)
+    yield graph_for(*(op.Flatten(part) for part in op.Split(empty, [0, 0], outputs=2).outputs))
+    targets = op.Split(op.Reshape(fir.parameter("sizes", "int64", [4, 1]), [4]), [2, 2], outputs=2).outputs
+    reshapes = (op.Reshape([7, 8], target, allowzero=1) for target in targets)
+    yield fed(graph_for(*reshapes), {"sizes": [[1], [2], [2], [1]]})
+
+
+slice_of_concat = [_slices_of_concats(), *_slices_across_a_seam()]
+split_of_concat = split_to_slice = [_splits_of_concats(), *_splits_of_unknown_lengths()]
+split_before_reshaping = [_splits_between_reshapes(), *_odd_splits_between_reshapes()]

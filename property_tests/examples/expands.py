@@ -1,25 +1,56 @@
+from itertools import permutations, product
+
 import numpy as np
 from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.testing import arrays
+from property_tests.examples.deviations import but, deviating, fed, graph_for
 from property_tests.examples.shaped import graph_of, pick, size_of, target
 
 
-@st.composite
-def omit_zero_initial_state(draw):
-    kind, gates = pick(draw, ("LSTM", 4), ("GRU", 3), ("RNN", 1))
-    x = fir.parameter("x", "float32", [pick(draw, 2, "t"), pick(draw, 1, 2, "n"), 2])
-    w, r = (draw(arrays("float32", [1, 2 * gates, 2], edges=False)) for _ in range(2))
+def _filled(number, by_expand=True):
+    def state(shape):
+        fill = np.float32([number])
+        return op.Expand(fill, shape) if by_expand else op.ConstantOfShape(shape, value=fill)
 
-    def state():
-        fill, shape = np.array([pick(draw, 0.0, 0.0, 0.0, 0.5)], np.float32), target(2, size_of(x, 1), 2)
-        filled = pick(draw, op.Expand(fill, shape), op.ConstantOfShape(shape, value=fill))
-        return op.Slice(pick(draw, filled, filled, filled, op.Cos(filled)), [1], [2])
+    return state
 
-    states = [state() for _ in range(1 + (kind == "LSTM"))]
-    return graph_of(draw, [x], *op(kind)(x, w, r, None, None, *states, hidden_size=2, outputs=2).outputs)
+
+_ZEROS = _filled(0)
+
+
+def recurrent_layer(kind="RNN", steps=2, batch=2, states=(_ZEROS, _ZEROS), weight=0.5, lengths=None):
+    """With `weight` None, the recurrent weights are an input, and infinite."""
+    shape, x = (1, 2 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind], 2), fir.parameter("x", "float32", [steps, batch, 2])
+    w = np.linspace(-1, 1, shape[1] * 2, dtype=np.float32).reshape(shape)
+    r = fir.parameter("r", "float32", shape) if weight is None else np.full(shape, weight, np.float32)
+    given = [op.Slice(state(target(2, size_of(x, 1), 2)), [1], [2]) for state in states[: 1 + (kind == "LSTM")]]
+    layer = op(kind)(
+        x, w, r, None, lengths, *given, hidden_size=2, activations=["Relu"] * (kind == "RNN") or None, outputs=2
+    )
+    return fed(graph_for(*layer.outputs), {"n": 2, "r": np.full(shape, np.inf)})
+
+
+omit_zero_initial_state = deviating(
+    recurrent_layer,
+    [
+        *(but(kind=kind) for kind in ("LSTM", "GRU")),
+        *(but(steps=steps) for steps in (1, "t")),
+        *(but(batch=batch) for batch in (1, "n")),
+        but(states=[_filled(0, by_expand=False)] * 2),
+        but(kind="LSTM", states=(_filled(0.5), _ZEROS)),
+        but(batch=2, lengths=np.int32([0, 0])),
+        but(weight=-1),
+    ],
+    [
+        *(but(kind=kind, weight=weight) for kind in ("LSTM", "GRU", "RNN") for weight in (np.inf, None)),
+        but(states=[_filled(0.5)] * 2),
+        but(kind="GRU", states=[_filled(-0.0)] * 2),
+        but(states=[lambda shape: op.Cos(_ZEROS(shape))] * 2),
+        but(states=[lambda shape: op.Concat(_ZEROS(shape - [1, 0, 0]), _filled(1)(shape), axis=0)] * 2),
+    ],
+)
 
 
 @st.composite
@@ -40,4 +71,20 @@ def _beside_an_expand(draw):
     return graph_of(draw, [x, y, like, condition], op(name)(*operands), opsets=st.just(18))
 
 
-broadcast_instead_of_expanding = expand_last = _beside_an_expand()
+def _expands_that_matter():
+    def expanded(shape, to, dtype="float32"):
+        return op.Expand(fir.parameter("x", dtype, shape), to)
+
+    square = fir.parameter("y", "float32", [9, 9])
+    yield fed(graph_for(expanded([9, "k"], [9, 9]) @ square), {"k": 1})
+    yield fed(graph_for(square @ expanded([2, "k", 9], [2, 9, 9])), {"k": 1})
+    for name, shape, order in product(("Min", "Max"), ([1], [9]), (1, -1)):
+        operands = [expanded([1], [9]), fir.parameter("y", "float32", shape)][::order]
+        pairs = permutations((0.0, -0.0, np.nan), 2)
+        yield fed(graph_for(op(name)(*operands)), *({"x": [a], "y": np.full(shape, b)} for a, b in pairs))
+    like = op.Shape(fir.parameter("like", "int32", ["n"]))
+    yield fed(graph_for(expanded([1], like, "int32") / -1), {"n": 0, "x": [-(2**31)]})
+    yield fed(graph_for(7 / expanded([1], like, "int32")), {"n": 0, "x": [0]})
+
+
+broadcast_instead_of_expanding = expand_last = [_beside_an_expand(), *_expands_that_matter()]

@@ -4,11 +4,13 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.ir import dims
+from property_tests.examples.deviations import fed, graph_for
 from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pick, tensor
 
 
 @st.composite
-def squeezed_slice_to_gather(draw):
+def _squeezed_slices(draw):
     x, start = tensor(draw), draw(st.integers(-2, 2))
     along, end = draw(st.integers(0, x.rank - 1)), pick(draw, start + 1 or END, start + 1 or END, start + 2, -END)
     start, step = pick(draw, start, start, -9, 9), -1 if end == -END else 1
@@ -25,7 +27,7 @@ def _with_axis(draw, size):
 
 
 @st.composite
-def squeezed_split_to_gathers(draw):
+def _squeezed_splits(draw):
     x, along = _with_axis(draw, count := pick(draw, 2, 3))
     lengths = pick(draw, [1] * count, [1] * count, [count - 1, 1], [0, *[1] * count])
     parts = op.Split(x, lengths, axis=along, outputs=len(lengths)).outputs
@@ -43,7 +45,30 @@ def group_gathers(draw):
 
 
 @st.composite
-def gather_of_concat(draw):
+def _gathers_of_concats(draw):
     parts = [fir.parameter(name, "float32", [pick(draw, 2, 3, 3, name + "_rows"), 3]) for name in "xy"]
     indices = draw(st.lists(st.integers(-3, 2), min_size=1, max_size=2))
     return graph_of(draw, parts, op.Gather(op.Concat(*parts, axis=0), indices, axis=pick(draw, 0, 0, -2, 1)))
+
+
+def _slices_that_gather_cannot_take():
+    x = fir.parameter("x", "float32", ["n", "m"])
+    yield fed(graph_for(op.Squeeze(op.Slice(x, [-3], [-2], [0], [-1]), [0])), {"n": 1})
+    yield fed(graph_for(op.Reshape(op.Slice(x, [0], [1]), op.Shape(x, start=1), allowzero=1)), {"n": 0, "m": 0})
+    rows = op.Shape(x, end=1)
+    yield graph_for(op.Squeeze(op.Slice(op.Concat(x, x, axis=0), rows, rows + 1), [0]))
+
+
+def _splits_into_axes():
+    parts = op.Split(fir.parameter("axes", "int64", ["n"]), [1, 1], outputs=2).outputs
+    yield fed(graph_for(*(op.Squeeze([7], part) for part in parts)), {"axes": [0, -1]})
+
+
+def _gathers_behind_an_open_size():
+    parts = (fir.parameter(name, "float32", [size]) for name, size in (("x", dims.symbol("t", 0, 1)), ("y", 3)))
+    yield fed(graph_for(op.Gather(op.Concat(*parts, axis=0), 2)), {"t": 0}, {"t": 1})
+
+
+squeezed_slice_to_gather = [_squeezed_slices(), *_slices_that_gather_cannot_take()]
+squeezed_split_to_gathers = [_squeezed_splits(), *_splits_into_axes()]
+gather_of_concat = [_gathers_of_concats(), *_gathers_behind_an_open_size()]

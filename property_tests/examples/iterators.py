@@ -1,45 +1,97 @@
 """Loops that read tensors row by row, or nearly, and Scans between Transposes and reversals."""
 
-import numpy as np
-from hypothesis import strategies as st
+from itertools import permutations
 
 from fir.ir import DType, dims
-from fir.ops import Body, build, constant, op, parameter
-from fir.testing import Case
-from property_tests.examples.loops import counters
+from fir.ops import Body, op, parameter
+from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.loops import as_float, flag, i, int32, k, running, some, trips
 from rewrites.control.order import Reversal
 
+state, start = parameter("state", "float32", None), parameter("start", "float32", [2])
+_EMPTY = op.SequenceEmpty(dtype=1)
+items = parameter("items", _EMPTY.fact)
+_SETTINGS = [{"flag": True, "trips": 2}, {"flag": False, "trips": 4, "a": 0}, {"flag": True, "trips": 0, "t": 0}]
 
-def mostly(usual, *others):
-    return st.sampled_from([usual] * 4 * len(others) + list(others))
+
+def _stack(sequence, axis=0):
+    return [op.ConcatFromSequence(sequence, axis=axis, new_axis=1)]
 
 
-@st.composite
-def reading_loops(draw, sequences=(False, True)):
-    axis, rest = draw(st.integers(0, 2)), [draw(st.sampled_from([2, "a"])), draw(st.sampled_from([1, 3, "b"]))]
-    length = draw(st.sampled_from([2, 4, dims.symbol("t", 1), "t"]))
+def reading(
+    length=3, rest=(2,), axis=0, index=lambda size: i, limit=lambda size: size, go=True, again=running,
+    step=lambda row: state - row, stacked=lambda row: -row, read=op.Gather, opset=18,
+    append=None, first=_EMPTY, join=_stack,
+):  # fmt: skip
+    """A Loop over the rows of `x`. It stacks what it makes of them, or has `append` put that into a sequence."""
     x = parameter("x", "float32", [*rest[:axis], length, *rest[axis:]])
-    start, state = (parameter(name, "float32", rest) for name in ("start", "state"))
     size = op.Gather(op.Shape(x), axis)
-    i, running = counters()
-    k = parameter("k", "int32", ())
-    index = draw(st.sampled_from([i, i, k, size - 1 - i, -1 - i, draw(st.sampled_from([i, i - 1, i * 0]))]))
-    row = op.Gather(x, index, axis=axis)
-    after = draw(mostly(state - row, row * op.Cast(i, DType.FLOAT32), op.Concat(state, row, axis=0)))
-    after = draw(mostly(after, after * start, after + op.Cast(op.Gather(op.Shape(x), 0), DType.FLOAT32)))
-    limit, again = draw(mostly(size, size - 1)), draw(mostly(running, op.Less(i, 1)))
-    parameters, results, initial = [i, running, k, state], [again, k + 1, after], [constant(0, "int32"), start]
-    if not draw(st.sampled_from(sequences)):
-        loop = op.Loop(limit, True, *initial, body=Body(parameters, [*results, -row], [size]), outputs=3)
-        return build([x, start], {"y": loop.outputs[1], "rows": loop.outputs[2]})
-    empty = op.SequenceEmpty(dtype=1)
-    items, new_axis, along = parameter("items", empty.fact), draw(st.integers(0, 1)), draw(st.integers(-2, 1))
-    appended = op.SequenceInsert(items, -row, draw(mostly(None, 0)))
-    body = Body([*parameters, items], [*results, appended], [size])
-    loop = op.Loop(limit, True, *initial, draw(mostly(empty, op.SequenceConstruct(start))), body=body, outputs=3)
-    joined = op.ConcatFromSequence(loop.outputs[2], axis=along, new_axis=new_axis)
-    joined = draw(mostly(joined, op.SequenceAt(loop.outputs[2], 0)))
-    return build([x, start], {"y": loop.outputs[1], "rows": joined})
+    row = read(x, index(size), axis=axis)
+    own, initial, results = [k, state], [int32(0), parameter("first", "float32", rest)], [k + 1, step(row)]
+    if append:
+        own, initial = [*own, items], [*initial, first]
+        appended = append(items, stacked(row))
+        results += appended if isinstance(appended, list) else [appended]
+    else:
+        results.append(stacked(row))
+    body = Body([i, running, *own], [again, *results], [size])
+    _, last, rows, *more = op.Loop(limit(size), go, *initial, body=body, outputs=len(results)).outputs
+    return fed(graph_for(last, *(join(rows) if append else [rows]), *more, opset=opset), *_SETTINGS)
+
+
+_NEVER_EMPTY = dims.symbol("t", 1)
+_READS = [
+    *(but(length=length) for length in (1, 4, _NEVER_EMPTY)),
+    *(but(rest=rest) for rest in (("a",), (2, 3), (3, "a"), ("a", 1))),
+    but(axis=1),
+    but(axis=1, rest=(2, "a")),
+    *(but(index=index) for index in (lambda _: k, lambda size: size - 1 - i, lambda _: -1 - i)),
+    but(step=lambda row: row * as_float(i)),
+    but(step=lambda row: op.Where(running, row, state)),
+    but(step=lambda row: state * row + as_float(op.Gather(op.Shape(some), 0))),
+    but(step=lambda row: row + op.ReduceSum(parameter("unranked", "float32", None), keepdims=0)),
+]
+_APPENDS = [
+    *(but(join=lambda sequence, axis=axis: _stack(sequence, axis)) for axis in (1, -1, -2)),
+    but(rest=(2, "a"), join=lambda sequence: _stack(sequence, 1)),
+    but(rest=(2, 1), join=lambda sequence: [op.ConcatFromSequence(sequence, axis=-1)]),
+    but(length="t"),
+]
+_UNRANKED = op.Squeeze(op.Unsqueeze(some, [0]))
+_OTHER_SEQUENCES = [
+    but(first=op.SequenceConstruct(start)),
+    but(append=lambda sequence, row: op.SequenceInsert(sequence, row, 0)),
+    but(append=lambda _, row: op.SequenceInsert(op.SequenceErase(op.SequenceInsert(items, row), 0), row)),
+    but(append=lambda sequence, row: op.SequenceInsert(sequence, row * as_float(op.SequenceLength(sequence)))),
+    but(append=lambda sequence, row: [longer := op.SequenceInsert(sequence, row), op.SequenceLength(longer)]),
+    but(join=lambda sequence: [op.SequenceAt(sequence, 0)]),
+    but(join=lambda sequence: [*_stack(sequence), op.SequenceLength(sequence)]),
+    but(join=lambda sequence: [op.ConcatFromSequence(sequence, axis=0)]),
+    but(stacked=lambda _: _UNRANKED),
+]
+loop_to_scan = deviating(
+    reading,
+    [*_READS, *(but(row, append=op.SequenceInsert) for row in _APPENDS)],
+    [
+        *(
+            but(index=index)
+            for index in (lambda _: i - 1, lambda _: i * 0, lambda _: -i, lambda _: op.Unsqueeze(i, [0]))
+        ),
+        *(but(limit=limit) for limit in (lambda size: size - 1, lambda _: trips)),
+        but(length="t"),
+        but(go=flag),
+        but(again=op.Less(i, 1)),
+        but(step=lambda row: op.Concat(state, row, axis=0)),
+        but(stacked=lambda _: _UNRANKED),
+        but(read=lambda x, index, axis: op.Gather(x + state, index, axis=axis)),
+        but(read=lambda x, _, axis: op.ReduceSum(op.Trilu(x, i), [axis], keepdims=0)),
+        but(read=lambda x, index, axis: op.Gather(x, 1, axis=axis)),
+        but(opset=8),
+    ],
+)
+stack_appended_sequences = deviating(
+    reading, [*_READS, *_APPENDS, but(again=op.Less(i, 1))], _OTHER_SEQUENCES, append=op.SequenceInsert
+)
 
 
 def flipped(data, reversal):
@@ -47,58 +99,113 @@ def flipped(data, reversal):
     return reversal.of(data) if reversal.lengths else op.Slice(data, [-1], [1 - 2**63], [reversal.axis], [-1])
 
 
-def rearranged(draw, data):
-    for _ in range(draw(st.integers(1, 2))):
-        axis = draw(st.integers(0, 2))
-        shortened = op.Slice(data, [-1], [0], [axis], [-1])
-        choices = [op.Transpose(data, draw(st.permutations(range(3)))), flipped(data, Reversal(axis))]
-        data = draw(st.sampled_from([*choices, *choices, shortened]))
-    return data
+lengths, other_lengths = (parameter(name, "int64", [3]) for name in ("lengths", "other_lengths"))
+_LENGTHS = {"lengths": [2, 0, 3], "other_lengths": [1, 2, 2]}
 
 
-@st.composite
-def rearranged_scans(draw):
-    may_be_empty = draw(mostly(False, True))
-    sizes = [dims.symbol(name, int(not may_be_empty)) for name in "abc"]
-    x = parameter("x", "float32", [draw(st.sampled_from([number, size])) for number, size in enumerate(sizes, 2)])
-    total, row = parameter("total", "float32", ()), parameter("row", "float32", [None, None])
-    body = Body([total, row], [total * 0.5 + 2.0, row - total])
-    layout = {f"scan_{side}_directions": [draw(st.integers(0, 1))] for side in ("input", "output")}
-    if not may_be_empty:  # or the original crashes the runtime
-        layout |= {f"scan_{side}_axes": [draw(st.sampled_from([0, 0, 1, -1]))] for side in ("input", "output")}
-    scan = op.Scan(1.0, rearranged(draw, x), body=body, num_scan_inputs=1, outputs=2, **layout)
-    return build([x], {"total": scan, "y": rearranged(draw, scan.outputs[1])})
+def _flip(axis, by=None):
+    return lambda data: flipped(data, Reversal(axis, by))
 
 
-@st.composite
-def double_reversals(draw):
-    x = parameter("x", "float32", [3, 3, draw(st.sampled_from([2, 3, "n"]))])
-    lengths, others = (parameter(name, "int64", [3]) for name in ("lengths", "others"))
-    first = Reversal(draw(st.integers(0, 1)), draw(st.sampled_from([None, lengths])))
-    perm = draw(st.sampled_from([None, (1, 0, 2), (1, 0, 2), (0, 2, 1), (2, 0, 1)]))
-    data = op.Transpose(flipped(x, first), perm) if perm else flipped(x, first)
-    axis = draw(mostly(perm.index(first.axis) if perm else first.axis, 0))
-    second = Reversal(axis, draw(mostly(first.lengths, others)) if axis < 2 else None)
-    feed = {"lengths": np.int64([2, 0, 3]), "others": np.int64([1, 2, 2])}
-    return Case(build([x, lengths, others], flipped(data, second)), [feed])
+def _move(*perm):
+    return lambda data: op.Transpose(data, perm)
 
 
-@st.composite
-def unbinding_loops(draw):
-    x = parameter("x", "float32", [draw(st.sampled_from([1, 2, 4, name])) for name in "ab"])
-    axis, keepdims = draw(st.integers(-1, 1)), draw(mostly(0, 1))
-    rows = op.SplitToSequence(x, draw(st.sampled_from([None, 1])), axis=axis, keepdims=keepdims)
-    i, running = counters()
-    total, item = parameter("total", "float32", None), op.SequenceAt(rows, draw(st.sampled_from([i, -1 - i])))
-    results = [running, total * 0.5 - item, *draw(st.sampled_from([[], [], [-item]]))]
-    loop = op.Loop(
-        op.SequenceLength(rows), True, 1.0, body=Body([i, running, total], results, [rows]), outputs=len(results) - 1
-    )
-    return build([x], dict(zip(("total", "rows"), loop.outputs, strict=False)))
+def _cut(start, end, axis=0, step=-1):
+    return lambda data: op.Slice(data, [start], [end], [axis], [step])
 
 
-count_unbound_rows = read_rows_in_place = unbinding_loops()
-loop_to_scan = reading_loops()
-stack_appended_sequences = reading_loops(sequences=[True])
-absorb_into_scan_inputs = absorb_into_scan_outputs = rearranged_scans()
-cancel_reversals = double_reversals()
+_PARTIAL_FLIPS = [_cut(-1, 0), _cut(1, -9), _cut(-1, -(2**63), step=-2), op.Neg]
+_FLIP = _flip(0)
+
+
+def rearranged_scan(shape=(3, 3, 3), before=_FLIP, after=_FLIP, axes=(0, 0), backwards=(0, 0), shared=False):
+    x = parameter("x", "float32", shape)
+    total, row = parameter("total", "float32", ()), parameter("row", "float32", None)
+    sides = list(enumerate(("input", "output")))
+    layout = {f"scan_{side}_directions": [backwards[at]] for at, side in sides}
+    if "a" not in (shape or ()):  # or the original crashes the runtime
+        layout |= {f"scan_{side}_axes": [axes[at]] for at, side in sides}
+    body = Body([total, row], [total * 0.5 + 2.0, row - total if shape else total * op.ReduceSum(row, keepdims=0)])
+    last, rows = op.Scan(1.0, before(x), body=body, num_scan_inputs=1, outputs=2, **layout).outputs
+    setting = {**_LENGTHS, **({} if shape else {"x": [[[1, 2], [3, 4]], [[5, 6], [7, 8]]]})}
+    return fed(graph_for(last, after(rows), *[rows] * shared), setting, {**setting, "a": 0})
+
+
+def _on_both_sides(change, **others):
+    return but(before=change, after=change, **others)
+
+
+absorb_into_scan_inputs = absorb_into_scan_outputs = deviating(
+    rearranged_scan,
+    [
+        *(_on_both_sides(_move(*perm)) for perm in permutations(range(3))),
+        *(_on_both_sides(_flip(axis), axes=(axis, axis)) for axis in (1, -1)),
+        *(but(axes=axes) for axes in ((1, 0), (0, 1), (2, -1))),
+        *(but(backwards=backwards) for backwards in ((0, 1), (1, 0), (1, 1))),
+        *(but(shape=shape) for shape in ((3, 3, 2), (3, 3, "a"), (3, 3, dims.symbol("b", 1)))),
+        _on_both_sides(_cut(2, -4)),
+    ],
+    [
+        *(_on_both_sides(change, shape=("n", 3)) for change in (*_PARTIAL_FLIPS, _flip(1), _flip(0, lengths))),
+        *(_on_both_sides(_move(*perm), shape=(3, 3, "a")) for perm in ((1, 0, 2), (1, 2, 0))),
+        *(_on_both_sides(change, shape=None) for change in (op.Transpose, _FLIP)),
+        but(before=lambda x: x, after=lambda rows: rows),
+        but(shared=True),
+    ],
+)
+
+
+def double_reversal(shape=(3, 3, 3), first=_FLIP, between=lambda data: data, second=_FLIP):
+    return fed(graph_for(second(between(first(parameter("x", "float32", shape))))), _LENGTHS, {**_LENGTHS, "a": 0})
+
+
+cancel_reversals = deviating(
+    double_reversal,
+    [
+        *(but(shape=(3, 3, size)) for size in (1, 2, 4, 5, 6, "a")),
+        *(but(first=flip, second=flip) for flip in (_flip(1), _flip(-1), _flip(0, lengths), _flip(1, lengths))),
+        *(but(between=_move(*perm), second=_flip(perm.index(0))) for perm in permutations(range(3))),
+        but(first=_flip(0, lengths), between=_move(1, 0, 2), second=_flip(1, lengths)),
+        but(first=_cut(2, -4)),
+    ],
+    [
+        *(but(first=first, shape=("n", 3, 3)) for first in (*_PARTIAL_FLIPS, _flip(1), _flip(0, lengths))),
+        *(but(first=cut, second=cut, shape=("n", 3, 3)) for cut in _PARTIAL_FLIPS),
+        but(between=_move(1, 0, 2)),
+        but(first=op.Neg, between=_move(0, 2, 1)),
+        but(first=_flip(0, lengths), second=_flip(0, other_lengths)),
+        but(first=_flip(0, lengths), between=_move(0, 2, 1), second=_flip(0, lengths)),
+    ],
+)
+
+
+def unbinding(shape=(4, 2), axis=0, sizes=None, keepdims=0, index=i, stacks=False, split=op.SplitToSequence):
+    rows = split(parameter("x", "float32", shape), sizes, axis=axis, keepdims=keepdims)
+    item = as_float(op.SequenceLength(rows)) if index is None else op.SequenceAt(rows, index)
+    results = [state * 0.5 - item, *(stacks(item) if stacks else [])]
+    body = Body([i, running, state], [running, *results], [rows])
+    loop = op.Loop(op.SequenceLength(rows), True, 1.0, body=body, outputs=len(results))
+    return fed(graph_for(*loop.outputs), {}, {"a": 0})
+
+
+count_unbound_rows = read_rows_in_place = deviating(
+    unbinding,
+    [
+        *(but(shape=shape) for shape in ((1, 2), (2, 1), ("a", 2), (2, "a"), ("a", "b"), (2, 3, 2), (3, 4))),
+        *(but(axis=axis) for axis in (1, -1, -2)),
+        *(but(index=index) for index in (-1 - i, op.Cast(i, DType.INT32), i * 0)),
+        but(sizes=1),
+        but(stacks=lambda _: [i]),
+    ],
+    [
+        *(but(sizes=sizes) for sizes in ([2, 2], [1, 1, 1, 1])),
+        but(shape=(1, 2), sizes=[1]),
+        but(keepdims=1),
+        but(keepdims=1, sizes=2),
+        but(index=None),
+        but(index=op.Unsqueeze(i, [0])),
+        *(but(shape=("a", 2), sizes=1, stacks=stacks) for stacks in (lambda item: [-item], lambda item: [i, -item])),
+        but(split=lambda x, *_, **__: op.SequenceConstruct(x, -x)),
+    ],
+)

@@ -1,106 +1,225 @@
-"""LSTM cells in many spellings, and LSTM nodes that run opposite ways."""
+"""Loops over LSTM cells, and LSTM nodes that run opposite ways."""
 
 import numpy as np
-from hypothesis import strategies as st
 
-from fir.ir import dims
-from fir.ops import Body, build, constant, op, parameter
-from fir.testing import Case
-from property_tests.examples.iterators import flipped, mostly
-from property_tests.examples.loops import counters
+from fir.ir import DType, dims
+from fir.ops import Body, constant, op, parameter
+from property_tests.examples.cells import CELLS, OTHER_CELLS, SIZE, c, cell, h, ones, same
+from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.iterators import flipped
+from property_tests.examples.loops import i, running
 from rewrites.control.order import Reversal
 
-FEATURES, UNITS = 3, 2
+h2, c2 = (parameter(name, "float32", [None, None]) for name in ("h2", "c2"))
+lengths, other_lengths = (parameter(name, "int64", ["n"]) for name in ("lengths", "other_lengths"))
+_UNRANKED_ZEROS = op.ConstantOfShape(ones, value=np.float32([0]))
+_NEVER_EMPTY = dims.symbol("t", 1)
 
 
-@st.composite
-def weights(draw):
-    """A function from a shape to new weights."""
-    random = np.random.default_rng(draw(st.integers(0, 99)))
-    return lambda *shape: random.normal(0, 0.5, shape).astype(np.float32)
+def _done(step=i, ends=lengths, test=op.GreaterOrEqual):
+    return op.Unsqueeze(test(step, ends), [1])
 
 
-def cell(draw, x, h, c):
-    new = draw(weights())
-    w, r, b = new(FEATURES, 4 * UNITS), new(UNITS, 4 * UNITS), new(4 * UNITS)
-    sums = [
-        op.Concat(x, h, axis=1) @ np.vstack([w, r]) + b,
-        op.Gemm(h, r.T, op.Gemm(x, w, b, alpha=0.5), transB=1),
-        x @ w - h @ r,
-    ]
-    parts = op.Split(draw(st.sampled_from(sums)), [UNITS] * 4, axis=1, outputs=4).outputs
-    i, f, g, o = draw(st.permutations(parts))
-    peeps = draw(mostly(False, True))
-    if peeps:
-        i, f = i + c * new(UNITS), f + c * new(UNITS)
-    squash = draw(mostly(op.Tanh, op.Relu, op.Abs))
-    new_c = op.Sigmoid(f + draw(st.sampled_from([0.0, 1.0]))) * c + draw(mostly(op.Sigmoid, op.Tanh))(i) * squash(g)
-    o = o + draw(mostly(new_c, c)) * new(UNITS) if peeps else o
-    return op.Sigmoid(o) * op.Tanh(draw(mostly(new_c, c))), new_c
-
-
-@st.composite
-def cell_loops(draw):
-    axis, batch = draw(st.integers(0, 1)), draw(st.sampled_from([3, "n"]))
-    may_be_empty = draw(mostly(False, True))
-    sizes = [draw(mostly(dims.symbol("t", int(not may_be_empty)), 4)), batch]
-    x = parameter("x", "float32", [*sizes[:: -1 if axis else 1], FEATURES])
-    h0, c0 = (parameter(name, "float32", [draw(mostly(batch, 1, "m")), UNITS]) for name in ("h0", "c0"))
-    floats, lengths = {"x": x, "h0": h0, "c0": c0}, parameter("lengths", "int64", [batch])
-    h, c = (parameter(name, "float32", [None, UNITS]) for name in "hc")
-    i, running = counters()
-    size, is_masked = op.Gather(op.Shape(x), axis), draw(st.booleans())
-    data = draw(st.sampled_from([x, x, flipped(x, Reversal(axis)), flipped(x, Reversal(axis, lengths))]))
-    new_h, new_c = cell(draw, op.Gather(data, draw(mostly(i, -1 - i)), axis=axis), h, c)
-    results = [new_h, new_c, draw(mostly(new_h, new_c))]
-    if is_masked:
-        done = op.Unsqueeze(draw(mostly(op.GreaterOrEqual, op.Greater))(i, lengths), [1])
-        idle = [h, c, constant(draw(mostly(0.0, 1.0)))]
-        results = [op.Where(done, old, new) for old, new in zip(idle, results, strict=True)]
-    longest = op.Min(size, op.Max(op.ReduceMax(lengths, keepdims=0), 1))
-    limit = draw(st.sampled_from([size, size, longest, op.Min(size, 2)]))
-    loop = op.Loop(limit, True, h0, c0, body=Body([i, running, h, c], [running, *results], [data]), outputs=3)
-    outputs = dict(zip("hcy", loop.outputs, strict=True))
-    if draw(st.booleans()):
-        missing = op.Unsqueeze(size, [0]) - op.Shape(outputs["y"], end=1)
-        outputs["y"] = op.Pad(outputs["y"], op.Concat([0, 0, 0], missing, [0, 0], axis=0))
+def cell_loop(
+    steps=3, batch=SIZE, starts=(SIZE, SIZE), features=SIZE, axis=0, order=None, index=i, limit=same, again=running,
+    done=(None, None, None), idle=(h, c, 0.0), stacked=same, then=same, scan=False, count=None, deeper=None,
+    outer=(), opset=18, **spelling,
+):  # fmt: skip
+    """A loop over a cell. `done` and `idle` mask h, c and the stacked output; `count` starts a further state."""
+    x = parameter("x", "float32", [*[steps, batch][:: -1 if axis else 1], features])
+    size, data = op.Gather(op.Shape(x), axis), flipped(x, order._replace(axis=order.axis ^ axis)) if order else x
+    row = parameter("row", "float32", None) if scan else op.Gather(data, index, axis=axis)
+    new_h, new_c = cell(row, h, c, **spelling)
+    *results, output = (
+        new if mask is None else op.Where(mask, old, new)
+        for mask, old, new in zip(done, idle, (new_h, new_c, stacked(new_h, new_c)), strict=True)
+    )
+    own = [h, c]
+    initial = [_start(name, start) for name, start in zip(("h0", "c0"), starts, strict=True)]
+    if deeper:
+        own, initial, results = [*own, h2, c2], initial * 2, [*results, *deeper(cell(new_h, h2, c2))]
+    if count is not None:
+        own, initial, results = [i, *own], [count, *initial], [i + 1, *results]
+    options = {"outputs": len(results) + 1}
+    if scan:
+        body = Body([*own, row], [*results, output])
+        loop = op.Scan(*initial, data, body=body, num_scan_inputs=1, scan_input_axes=[axis], **options)
+    else:
+        counter = i if count is None else parameter("step", "int64", ())
+        body = Body([counter, running, *own], [again, *results, output], [data, *outer])
+        loop = op.Loop(limit(size), True, *initial, body=body, **options)
+    *finals, rows = loop.outputs[scan and count is not None :]
     # Ordinary numbers only: an overflow inside a body cannot be told from a fault.
-    new, feeds = draw(weights()), []
-    unusual = [(3, [1, 2, 1]), (2, [9, -1, 0]), *[(2, []), (2, [1])] * (batch == "n"), *[(0, [0] * 3)] * may_be_empty]
-    for steps, given in ((4, [2, 0, 4]), draw(st.sampled_from(unusual))):
-        known = {"t": steps, "n": len(given), "m": 3}
-        feed = {name: new(*(known.get(str(size), size) for size in each.shape)) for name, each in floats.items()}
-        feeds.append({**feed, "lengths": np.int64(given)})
-    return Case(build([x, h0, c0, lengths], outputs), feeds)
+    settings = [{"n": SIZE, "m": SIZE, "u": 1, "lengths": [2, 1], "other_lengths": [1, 3], "ones": [1, 1]}]
+    if done[0] is not None or not isinstance(steps, int):
+        settings.append({**settings[0], "lengths": [9, 0], "t": 0 if steps == "t" else 1})
+    if batch == "n":
+        settings.append({**settings[0], "n": 0, "m": 1, "lengths": [], "other_lengths": []})
+    return fed(graph_for(*finals, then(rows, size), opset=opset), *settings)
 
 
-def lstm(draw, x, lengths, start, direction):
-    new, count = draw(weights()), 1 + (direction == "bidirectional")
-    matrices = new(count, 4 * UNITS, FEATURES), new(count, 4 * UNITS, UNITS), draw(mostly(new(count, 8 * UNITS), None))
-    options = {"activations": draw(mostly(None, ["Sigmoid", "Relu", "Tanh"] * count)), "direction": direction}
-    return op.LSTM(x, *matrices, lengths, start, hidden_size=UNITS, clip=draw(mostly(None, 0.5)), outputs=3, **options)
+def _start(name, start):
+    return parameter(name, "float32", [start, SIZE]) if isinstance(start, int | str) else start
 
 
-@st.composite
-def opposite_lstms(draw):
-    x, start = parameter("x", "float32", [3, 2, FEATURES]), parameter("start", "float32", [1, 2, UNITS])
-    lengths = draw(st.sampled_from([None, np.int32([3, 1])]))
-    forward = lstm(draw, x, lengths, start, "forward")
-    other = draw(mostly(-start, forward.outputs[1]))
-    reverse = lstm(draw, x, draw(mostly(lengths, np.int32([2, 2]))), other, draw(mostly("reverse", "forward")))
-    return build([x, start], {f"out{k}": each for k, each in enumerate((*forward.outputs, *reverse.outputs))})
+def _masked(done=None, **others):
+    return but(done=[done or _done()] * 3, **others)
 
 
-@st.composite
-def joined_directions(draw):
-    x = parameter("x", "float32", [draw(st.sampled_from([1, 3, "t"])), draw(st.integers(1, 3)), FEATURES])
-    halves = op.Split(lstm(draw, x, None, None, "bidirectional"), [1, 1], axis=1, outputs=2).outputs
-    if draw(st.booleans()):
-        halves = [op.Slice(each, [0], [2], [2]) for each in halves]
-    sides = [op.Squeeze(each, [1]) for each in halves[:: draw(mostly(1, -1))]]
-    return build([x], op.Concat(*sides, axis=draw(mostly(2, 1))))
+def _longest(size, ends=lengths):
+    return op.Min(size, op.Max(op.ReduceMax(ends, keepdims=0), 1))
 
 
-loop_to_lstm = cell_loops()
-merge_lstm_directions = opposite_lstms()
-join_lstm_directions = joined_directions()
+def _padded(before=0, short=0, **options):
+    def pad(rows, size):
+        missing = op.Unsqueeze(size - short, [0]) - op.Gather(op.Shape(rows), [0])
+        widths = op.Concat([before, 0, 0], missing - before, [0, 0], axis=0)
+        return op.Pad(rows, widths, options.get("value"), mode=options.get("mode", "constant"))
+
+    return _masked(limit=_longest, then=pad)
+
+
+def _two_at_most(size):
+    return op.Min(size, 2)
+
+
+_ONE_LENGTH, _COLUMN = constant([2]), constant([[1], [3]])
+_ZEROS = np.zeros((SIZE, SIZE), np.float32)
+_LOOPS = [
+    *(but(steps=steps) for steps in (1, _NEVER_EMPTY)),
+    *(but(starts=starts) for starts in ((1, SIZE), ("m", 1), (_ZEROS, _ZEROS))),
+    *(but(batch=batch) for batch in (1, "n")),
+    but(axis=1),
+    but(index=-1 - i),
+    but(order=Reversal(0)),
+    but(order=Reversal(1)),
+    but(limit=_two_at_most),
+    but(scan=True),
+    but(deeper=same),
+    but(opset=13),
+    _masked(),
+    _masked(limit=_two_at_most),
+    _masked(order=Reversal(0, lengths), limit=_longest),
+    _masked(scan=True, count=0),
+    _padded(),
+]
+_OTHER_LOOPS = [
+    but(steps="t"),
+    but(again=op.Less(i, 1)),
+    but(index=-1 - i, limit=_two_at_most),
+    but(order=Reversal(0), limit=_two_at_most),
+    but(order=Reversal(0, lengths)),
+    but(stacked=lambda _, new_c: new_c),
+    but(count=0),
+    *(_masked(done) for done in (
+        _done(test=op.Greater), _done(i + 1), _done(test=op.Equal), _done(ends=lengths + 1),
+        op.GreaterOrEqual(i, lengths), op.Unsqueeze(op.GreaterOrEqual(i, lengths), [0]),
+        op.Reshape(op.GreaterOrEqual(i, parameter("m", "int64", ())), [1, 1]),
+        _done(op.Cast(i, DType.FLOAT32), op.Cast(lengths, DType.FLOAT32)),
+    )),
+    *(but(done=done) for done in (
+        (_done(), None, _done()), (_done(), _done(), None), (None, None, _done()),
+        (_done(), _done(ends=other_lengths), _done()),
+    )),
+    *(_masked(idle=idle) for idle in (
+        (c, c, 0.0), (h, c, 1.0), (h, c, h), (h, c, np.zeros((1, 1, 1), np.float32)),
+    )),
+    _masked(_done(ends=_ONE_LENGTH), batch=1, starts=(1, 1), idle=(h, c, _ZEROS)),
+    _masked(_done(ends=_ONE_LENGTH), batch=1, order=Reversal(0, _ONE_LENGTH)),
+    _masked(op.GreaterOrEqual(i, _COLUMN), outer=[_COLUMN],
+            limit=lambda _: op.Gather(op.ReduceMax(_COLUMN, [1], keepdims=0), 0)),
+    _masked(idle=(h, c, _UNRANKED_ZEROS), outer=[_UNRANKED_ZEROS]),
+    _masked(deeper=same),
+    _masked(scan=True, count=1),
+    _masked(index=-1 - i),
+    *(_masked(order=order) for order in (Reversal(0), Reversal(0, other_lengths))),
+    _masked(order=Reversal(0, lengths), limit=lambda _: 1),
+    _masked(order=Reversal(0, lengths), limit=lambda size: _longest(size, other_lengths)),
+    *(_padded(**options) for options in (but(mode="edge"), but(value=1.0), but(before=1), but(short=-1))),
+    _masked(limit=_longest, then=lambda rows, _: -rows),
+]  # fmt: skip
+loop_to_lstm = deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS])
+
+_START = parameter("start", "float32", [1, SIZE, SIZE])
+_RELU = ["Sigmoid", "Relu", "Tanh"]
+
+
+def lstm(x, direction, bias=True, ends=None, start=None, **options):
+    count = 1 + (direction == "bidirectional")
+    new = np.random.default_rng(len(direction)).normal(0, 0.5, (3, count, 8 * SIZE, SIZE)).astype(np.float32)
+    matrices = *new[:2, :, : 4 * SIZE], new[2, :, :, 0] if bias else None
+    return op.LSTM(x, *matrices, ends, start, hidden_size=SIZE, direction=direction, outputs=3, **options)
+
+
+def opposite_lstms(shape=(3, SIZE, SIZE), forward=(), reverse=(), chained=False, used=range(6), **both):
+    x = parameter("x", "float32", shape)
+    first = lstm(x, **but(both, direction="forward") | but(forward))
+    second = lstm(x, **but(both, direction="reverse") | but(reverse) | ({"start": first.outputs[1]} if chained else {}))
+    graph = graph_for(*((*first.outputs, *second.outputs)[index] for index in used))
+    return fed(graph, {} if shape else {"x": np.ones((3, SIZE, SIZE))}, *[{"t": 0}] * (shape == ("t", SIZE, SIZE)))
+
+
+merge_lstm_directions = deviating(
+    opposite_lstms,
+    [
+        *(but(shape=(steps, SIZE, SIZE)) for steps in (4, 5, _NEVER_EMPTY)),
+        *(but(used=used) for used in ([0, 3], [1, 5], [0, 2, 4])),
+        *(but({side: but(activations=_RELU)}) for side in ("forward", "reverse")),
+        but(bias=False),
+        but(clip=0.5),
+        but(ends=constant([3, 1], "int32")),
+        but(start=_START),
+    ],
+    [
+        *(but(reverse=own) for own in (but(direction="forward"), but(clip=0.5), but(bias=False), but(start=_START))),
+        *(but(shape=shape, start=_START) for shape in (("t", SIZE, SIZE), None)),
+        but(forward=but(bias=False)),
+        but(forward=but(ends=constant([3, 1], "int32")), reverse=but(ends=constant([2, 2], "int32"))),
+        but(activations=["Sigmoid", "LeakyRelu", "Tanh"], activation_alpha=[0.5]),
+        but(start=_START, chained=True),
+        but(shape=("t", SIZE, SIZE)),
+    ],
+)
+
+
+def _halves(both, axis=1):
+    return op.Split(both, [1, 1], axis=axis, outputs=2).outputs
+
+
+def joined_directions(
+    steps=3, batch=SIZE, source=lambda x: lstm(x, "bidirectional"), halves=_halves, trims=(same, same), axis=2
+):
+    both = source(parameter("x", "float32", [steps, batch, SIZE]))
+    sides = [op.Squeeze(trim(half), [1]) for half, trim in zip(halves(both), trims, strict=True)]
+    return fed(graph_for(op.Concat(*sides, axis=axis)), {"n": SIZE, "unranked": np.ones([SIZE] * 3)})
+
+
+def _one_along(axis, start=0):
+    bounds = [constant([each]) for each in (start, start + 1, axis)]
+    return lambda half: op.Slice(half, *bounds)
+
+
+join_lstm_directions = deviating(
+    joined_directions,
+    [
+        *(but(steps=steps) for steps in (1, 2, 4, "t")),
+        *(but(batch=batch) for batch in (1, 3, "n")),
+        *(but(trims=[_one_along(2, start)] * 2) for start in (0, 1)),
+        but(axis=-1),
+    ],
+    [
+        *(but(halves=halves) for halves in (
+            lambda both: _halves(both)[::-1],
+            lambda both: (_halves(both)[0], _halves(-both)[1]),
+            lambda both: (_one_along(1)(both), _one_along(1, 1)(both)),
+        )),
+        *(but(trims=trims) for trims in (
+            (_one_along(2), _one_along(2, 1)), [_one_along(3)] * 2, [_one_along(1)] * 2,
+        )),
+        but(source=lambda x: lstm(x, "forward"), halves=lambda y: _halves(y, axis=2), batch="n"),
+        but(source=lambda _: lstm(parameter("unranked", "float32", None), "bidirectional")),
+        but(source=lambda x: lstm(x, "bidirectional").outputs[1], axis=-1),
+        but(source=lambda x: lstm(x, "bidirectional").outputs[1], axis=-1, trims=[_one_along(2)] * 2),
+        but(axis=1),
+    ],
+)  # fmt: skip

@@ -1,22 +1,58 @@
-from hypothesis import strategies as st
+"""`x[:, a:b] = y` as PyTorch exports it, and with indices that are mirrored, have a step or leave the axis."""
 
-import fir
-from fir import op
-from property_tests.examples.shaped import graph_of, pick, size_of
+import numpy as np
+
+from fir.ops import constant, op, parameter
+from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.shaped import size_of
 
 
-@st.composite
-def scatter_to_concat(draw):
-    """`x[:, a:b] = y` as PyTorch exports it, and with indices that are mirrored or have a step."""
-    x = fir.parameter("x", "float32", [pick(draw, 2, 3, "n"), pick(draw, 4, 4, "w"), *pick(draw, [], [2], ["m"])])
-    start, stop, step = pick(
-        draw, (0, 4, 1), (0, 2, 1), (1, 3, 1), (3, 4, 1), (-2, 0, 1), (-3, -1, 1), (0, 4, 2), (3, 1, -1)
-    )
-    rows = op.Range(pick(draw, 0, 0, 0, 1), size_of(x, 0), 1)
-    last = op.Range(start, stop, step)
-    lines = [op.Reshape(rows, [-1, 1]), pick(draw, last, fir.constant(list(range(start, stop, step))))]
+def assignment(shape=("n", 4), rows=None, columns=(1, 3, 1), listed=False, mirrored=False, axis=-1, joined=False):
+    """`rows` and `columns` are the operands of a Range, or a function of x that gives them."""
+    x = parameter("x", "float32", shape)
+    down, across = (op.Range(*(each(x) if callable(each) else each)) for each in (rows or _all_rows, columns))
+    across = constant(list(range(*columns))) if listed and not callable(columns) else across
+    lines = [op.Reshape(down, [-1, 1]), across]
     grid = op.Shape(lines[0] + lines[1])
-    columns = [op.Unsqueeze(op.Expand(line, grid), [-1]) for line in lines]
-    points = op.Concat(*columns[:: pick(draw, 1, 1, 1, -1)], axis=pick(draw, -1, 2))
-    updates = -op.Gather(op.Gather(x, rows), lines[1], axis=1)
-    return graph_of(draw, [x], op.ScatterND(x, points, updates))
+    points = op.Concat(
+        *[op.Unsqueeze(op.Expand(line, grid), [-1]) for line in lines][:: -1 if mirrored else 1], axis=axis
+    )
+    updates = op.Expand(parameter("y", "float32", [1, 1, *shape[2:]]), op.Concat(grid, [1] * len(shape[2:]), axis=0))
+    updates = op.CumSum(op.CumSum(updates, 0), 1)
+    settings = {"w": 4, "one": [1]}, {"n": 1, "w": 3, "one": [1]}, {"n": 0, "w": 1, "one": [0]}
+    return fed(graph_for(op.ScatterND(op.Concat(x, axis=0) if joined else x, points, updates)), *settings)
+
+
+def _all_rows(x):
+    return 0, size_of(x, 0), 1
+
+
+def _without_coordinates():
+    x, y = (parameter(name, "float32", [2]) for name in "xy")
+    return graph_for(op.ScatterND(x, np.zeros(0, np.int64), y))
+
+
+scatter_to_concat = deviating(
+    assignment,
+    [
+        *(but(shape=shape) for shape in (("n", 5), ("n", 4, 2), ("n", 4, "m"))),
+        *(but(shape=(size, 4), joined=True) for size in (1, 2, 3)),
+        *(but(columns=columns) for columns in ((0, 4, 1), (0, 2, 1), (3, 4, 1))),
+        but(shape=(3, 4), rows=(1, 2, 1), columns=(0, 4, 1), joined=True),
+        but(shape=(3, "w"), columns=lambda x: (0, size_of(x, 1), 1)),
+        but(listed=True),
+        but(axis=2),
+    ],
+    [
+        *(but(columns=columns, listed=listed) for columns in ((0, 4, 2), (3, 1, -1)) for listed in (False, True)),
+        *(but(shape=("n", "w"), columns=columns) for columns in ((-2, 0, 1), (0, 2, 1))),
+        but(shape=(3, "w"), rows=(1, 2, 1), columns=(0, 2, 1), joined=True),
+        but(shape=(3, 4), columns=(0, 4, 2), joined=True),
+        but(shape=(3, 4), rows=(0, 0, 1), joined=True),
+        but(shape=(3, "w"), columns=lambda x: (size_of(x, 1) - 1, size_of(x, 1), 1)),
+        but(shape=(3, "w"), columns=lambda x: (1, size_of(x, 1), 1)),
+        but(columns=lambda _: (op.Squeeze(parameter("one", "int64", ["k"])), 3, 1)),
+        but(shape=("n", "n"), columns=_all_rows, mirrored=True),
+    ],
+)
+scatter_to_concat.append(_without_coordinates())

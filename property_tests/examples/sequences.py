@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.testing import Case
+from property_tests.examples.deviations import graph_for, never_run, parsed
 from property_tests.examples.shaped import graph_of, pick, tensor
 
 _WITH_OPTIONALS = st.sampled_from([15, 16, 18, 21])
@@ -19,7 +19,7 @@ def _position(draw, count):
 
 
 @st.composite
-def construct_sequence(draw):
+def _edited_sequences(draw):
     x, items = _items(draw)
     sequence = pick(draw, op.SequenceEmpty(dtype=1), op.SequenceConstruct(x * x))
     if draw(st.integers(0, 4)) == 4:  # its items are not its operands
@@ -58,7 +58,7 @@ def item_of_unbound(draw):
 
 
 @st.composite
-def split_to_tensors(draw):
+def _split_sequences(draw):
     x = fir.parameter("x", "float32", [pick(draw, 2, "n"), pick(draw, 5, 6, "m")])
     lengths = pick(draw, None, 1, 2, 4, 9, [2, 3], [1, 0, 5])
     parts = op.SplitToSequence(x, lengths, axis=pick(draw, 1, -1, 0), keepdims=pick(draw, 1, 1, 0))
@@ -73,15 +73,35 @@ def element_of_optional(draw):
 
 
 @st.composite
-def presence_of_optional(draw):
+def _present_optionals(draw):
     x = tensor(draw)
     return graph_of(draw, [x], op.OptionalHasElement(op.Optional(x)), opsets=_WITH_OPTIONALS)
 
 
 @st.composite
-def tensor_is_no_optional(draw):
+def _tensors_as_optionals(draw):
     x = tensor(draw)
-    if draw(st.integers(0, 5)) == 5:
-        absent = fir.parameter("absent", op.Optional(x).fact)
-        return Case(fir.build([absent], op.OptionalHasElement(absent), opset=18), [{"absent": None}])
     return graph_of(draw, [x], pick(draw, op.OptionalHasElement, op.OptionalGetElement)(-x), opsets=st.just(18))
+
+
+def _empty_optionals():
+    none, asked = "none = Optional <type: type_proto = float[2]> ()", "y = OptionalHasElement (none)"
+    yield parsed(f"main () => (bool y) {{ {none} {asked} }}")
+    # Nothing is known of what a function returns.
+    function = f'<domain: "local", opset_import: ["": 18]> nothing () => (none) {{ {none} }}'
+    yield parsed(f"main () => (bool y) {{ none = local.nothing () {asked} }} {function}")
+
+
+def _edits_at_the_limits():
+    one = op.SequenceConstruct(fir.parameter("x", "float32", [2]))
+    yield graph_for(op.SequenceLength(op.SequenceErase(one)))
+    yield from (never_run(op.SequenceLength(op.SequenceErase(one, position))) for position in (1, -2))
+
+
+construct_sequence = [_edited_sequences(), *_edits_at_the_limits()]
+split_to_tensors = [
+    _split_sequences(),
+    graph_for(op.SequenceLength(op.SplitToSequence(fir.parameter("x", "float32", [0])))),
+]
+presence_of_optional = [_present_optionals(), *_empty_optionals()]
+tensor_is_no_optional = [_tensors_as_optionals(), *_empty_optionals()]
