@@ -83,6 +83,12 @@ def _resized(*scales, roi=None, **attrs):
     return lambda data: op.Resize(data, roi, np.float32(scales), **attrs)
 
 
+def _to_sizes(data):
+    return op.Resize(data, None, None, [2, 3, 5, 5], mode="linear")
+
+
+_bytes = given("x", 1, 2, 5, 5, dtype="uint8")
+_wide = given("x", 3, 19, 5, dtype="int64")
 _turned = [op.Transpose(given(name, 3, 3)) for name in "yz"]
 _pair = given("pair", 2, dtype="int64")
 _CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": np.float32([0, 0.5, 1, 1])}
@@ -105,13 +111,18 @@ _ODD_OPERANDS = [
         _between(_resized(2, 2, **_CROPPING)),
         opset=21,
     ),
+    *listed(_between(lambda data: op.Pow(data, np.float32([[3], [2], [3]])), shape=(19, 3))),
+    *listed(*(op.Transpose(op.ReduceSum(op.Transpose(_wide, (1, 2, 0)), [axis]), (2, 0, 1)) for axis in (0, 2))),
     fed(graph_for(_between(lambda data: op.Pad(data, [1, 0, 0, 2], None, _pair))), pair=[1, 0]),
 ]
 _SUMS = [
     *listed(*(_between(work, shape=(19, 17)) for work in (op.Softmax, lambda data: op.ReduceSum(data, [1])))),
     *listed(*(_between(_resized(1, 1, 2, 2, mode="linear"), _IMAGE, perm) for perm in (_FIRST, _LAST, (0, 1, 3, 2)))),
+    *listed(_between(_resized(1, 1, 1.1, 2, mode="linear"), _IMAGE, (0, 2, 1, 3))),  # it keeps the size, yet is not 1
     *listed(_between(_resized(1, 1, 2, 2, mode="cubic"), _IMAGE, (0, 2, 1, 3))),
     *listed(_between(_resized(1, 1, 2, 2, 2, mode="linear"), (2,) * 5, (1, 0, 3, 4, 2))),
+    *listed(*(_between(_to_sizes, _IMAGE, perm) for perm in ((0, 1, 3, 2), (0, 2, 1, 3)))),
+    *listed(op.Transpose(_resized(1, 1.5, 1.5, 1, mode="linear")(op.Transpose(_bytes, _LAST)), _FIRST)),
     *listed(_between(_resized(2, mode="linear", axes=(1,)))),
 ]
 cancel_transposes = [_sandwiches(rounds=False), *_ODD_OPERANDS, *_SUMS[:2]]

@@ -42,13 +42,18 @@ class Restated(NamedTuple):
 
 def restated(node: Value, perm: Perm) -> Restated | None:
     """How the node works on operands that are transposed by `perm`, if it can."""
-    if node.fact.fault or is_in_layer_norm(node):
+    if is_in_layer_norm(node) or _has_several_exponents(node):
         return None
     if STANDARD[node.op].elementwise:
         ranks = [each.rank for each in node.operands if each]
         return Restated(perm, len(node.operands)) if node.rank == len(perm) and None not in ranks else None
     data = node.operand(0) if node.op in _RESTATE else None
     return _RESTATE[node.op](node, perm) if data and data.rank == len(perm) else None
+
+
+def _has_several_exponents(node: Value) -> bool:
+    """Runtimes square and cube by multiplying where a whole row has one exponent, which the layout decides."""
+    return node.op == "Pow" and any(each and each.fact.size != 1 for each in node.operands[1:])
 
 
 def may_restate(operator: str) -> bool:
@@ -103,6 +108,8 @@ def _quantize(node: Value, perm: Perm) -> Restated | None:
 def _reduce(node: Value, perm: Perm) -> Restated | None:
     if not (axes := _ints(node, 1)):
         return None
+    if node.dtype.is_integer and node.dtype.bits > 32 and node.op not in ("Squeeze", "ReduceMax", "ReduceMin"):
+        return None  # runtimes sum these as doubles, so the order shows
     result = perm if node.attrs.get("keepdims") else _without(axes, perm)
     exact = node.op == "Squeeze" or not _is_float(node)
     return Restated(result, operands=((1, sorted(_moved(axes, perm))),), exact=exact)
@@ -137,20 +144,25 @@ def _tile(node: Value, perm: Perm) -> Restated | None:
 
 
 def _resize(node: Value, perm: Perm) -> Restated | None:
-    data, nearest = node.operand(0), node.attrs["mode"] == "nearest"
+    nearest = node.attrs["mode"] == "nearest"
     if node.attrs.get("axes") or node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize":
         return None
-    if not nearest:  # runtimes interpolate only along the last axes
-        before, after = data and data.shape, node.shape
-        if len(perm) != 4 or not before or not after or any(before[axis] != after[axis] for axis in perm[:2]):
-            return None
+    if not nearest and not node.dtype.is_float:  # how integers are rounded depends on the layout
+        return None
     operands = []
     for slot in (2, 3) if node.op == "Resize" else (1,):
         if (factors := node.operand(slot)) and factors.fact.size != 0:
-            if factors.tensor is None:
+            if factors.tensor is None or not (nearest or _interpolates_last(node, factors.tensor, perm)):
                 return None
             operands.append((slot, factors.tensor.array[list(perm)]))
     return Restated(perm, operands=tuple(operands), exact=nearest)
+
+
+def _interpolates_last(resize: Value, factors: Tensor, perm: Perm) -> bool:
+    """Whether only the last two of four axes would change, as runtimes demand. A scale of 1.1 may keep a size."""
+    shape = data.shape if (data := resize.operand(0)) else None
+    idle = (1,) * len(perm) if factors.dtype.is_float else shape or ()
+    return len(idle) == 4 and all(factors.array[axis].item() == idle[axis] for axis in perm[:2])
 
 
 _RESTATE: dict[str, Callable[[Value, Perm], Restated | None]] = {

@@ -116,3 +116,23 @@ def test_a_concat_with_a_part_of_unknown_rank_keeps_its_layout():
     x, part = fir.parameter("x", "float32", [2, 2]), fir.parameter("part", "float32", None)
     before = fir.build([x, part], op.Transpose(op.Concat(op.Transpose(x), part, axis=0), (1, 0)))
     assert_same_outputs(before, rewrites.optimize(before), {"x": numbers(2, 2), "part": numbers(2, 2)})
+
+
+def test_interpolation_does_not_move_to_a_leading_axis_even_if_the_size_stays():
+    swap, scales = (0, 2, 1, 3), np.float32([1, 1, 1.1, 2])
+    after = optimized(lambda x: op.Transpose(op.Resize(op.Transpose(x, swap), None, scales, mode="linear"), swap))
+    assert after.op_counts["Transpose"] == 2
+
+
+def test_interpolated_integers_keep_their_layout():
+    x, scales = fir.parameter("x", "uint8", [1, 2, 5, 5]), np.float32([1, 1.5, 1.5, 1])
+    graph = fir.build([x], op.Transpose(op.Resize(op.Transpose(x, LAST), None, scales, mode="linear"), FIRST))
+    assert rewrites.optimize(graph).op_counts["Transpose"] == 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "work"), [("int64", lambda x: op.ReduceSum(x, [0])), ("float32", lambda x: op.Pow(x, numbers(3, 1)))]
+)
+def test_what_runtimes_round_by_the_layout_keeps_it(dtype, work):
+    x = fir.parameter("x", dtype, [4, 3])
+    assert rewrites.optimize(fir.build([x], op.Transpose(work(op.Transpose(x))))).op_counts["Transpose"] > 0
