@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fir.ir import Shape, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, ints, once, rule, value
+from rewrites.common.layouts import inverse
 from rewrites.expands import BROADCASTING
 from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped, reshaped_like
 
@@ -61,15 +62,11 @@ def merge_reshapes_across_transpose(m: Match) -> Value | None:
     finer = _finer(order, _long(before), _long(first))
     if finer is not None and (result := reshaped_like(_permuted(m[x], finer, last), m.root)):
         return result
-    if (back := _finer(_inverse(order), _long(after), _long(last))) is None:
+    if (back := _finer(inverse(order), _long(after), _long(last))) is None:
         return None
     sizes = (_long(last)[axis] for axis in back)
     data = reshaped(m[x], tuple(size if size == 1 else next(sizes) for size in last))
-    return data and _permuted(data, _inverse(back), last)
-
-
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
+    return data and _permuted(data, inverse(back), last)
 
 
 @rule(P.Transpose(once(RESHAPING(once(P.Transpose(x, perm).named(inner)), ...).named(middle)), second), stage=2)

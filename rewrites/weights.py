@@ -36,8 +36,8 @@ def fold_linear_backward_across_reshapes(m: Match) -> Value | None:
     layer = layer_of(start) if start.uses == 1 else None
     if not layer or layer.weight.uses > 1:  # runtimes apply attention's scale for free: it is worth no second weight
         return None
-    step = (step := affine_of(m.root)) and carried(step, movers, start, forward=False)
-    return replayed(movers, folded) if step and (folded := _into_source(step, m)) else None
+    moved = carried(step, movers, start, forward=False) if (step := affine_of(m.root)) else None
+    return replayed(movers, folded) if moved and (folded := _into_source(moved, m)) else None
 
 
 def _reads_matmul(node: Value) -> bool:

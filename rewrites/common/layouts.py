@@ -11,7 +11,7 @@ from rewrites.common.runtime_patterns import is_in_layer_norm
 Perm: TypeAlias = tuple[int, ...]
 
 
-def inverse(perm: Perm) -> Perm:
+def inverse(perm: Sequence[int]) -> Perm:
     return tuple(map(perm.index, range(len(perm))))
 
 
