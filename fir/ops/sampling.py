@@ -12,7 +12,8 @@ from fir.ops.fallback import by_reference
 def _scaled(size: Dim, scale: float) -> Dim | None:
     """Runtimes multiply in float32, and the specification does not say; a size is known only where both agree."""
     if isinstance(size, int):
-        return exact if (exact := int(size * scale)) == int(np.float32(size) * np.float32(scale)) else None
+        with np.errstate(over="ignore"):
+            return exact if (exact := int(size * scale)) == int(np.float32(size) * np.float32(scale)) else None
     numerator, denominator = scale.as_integer_ratio()
     return dims.floordiv(size * numerator, denominator) if 0 < numerator <= 1024 >= denominator else None
 

@@ -174,7 +174,8 @@ class Spelling:
                 kind, tensor = self.outside.attributes[name], view.value(port)
                 if tensor is None:
                     raise self._cannot(node, f"its {name} must be a constant there")
-                items = tensor.array.astype(np.int64 if kind.startswith("INT") else np.float32).ravel().tolist()
+                with np.errstate(over="ignore"):
+                    items = tensor.array.astype(np.int64 if kind.startswith("INT") else np.float32).ravel().tolist()
                 if not kind.endswith("S") and tensor.dtype is DType.FLOAT64 and items != tensor.array.ravel().tolist():
                     raise self._cannot(node, f"its {name} must fit float32 there")
                 operands[slot] = None

@@ -42,13 +42,13 @@ def all_values(graph: Graph, feeds: Sequence[Feed]) -> list[dict[OutPort, Data]]
     return [{} if isinstance(values, RunError) else values for values in traced(graph, feeds)]
 
 
-def traced(graph: Graph, feeds: Sequence[Feed], *, containers: bool = False) -> list[dict[OutPort, Data] | RunError]:
-    """For each feed, every value that is used, or why there are none."""
+def traced(graph: Graph, feeds: Sequence[Feed], *, untyped: bool = False) -> list[dict[OutPort, Data] | RunError]:
+    """For each feed, every value that is used, or why there are none. With `untyped`, not just the known tensors."""
     ports = [
         OutPort(key, index)
         for key, node in graph.ordered.items()
         for index, fact in enumerate(node.facts)
-        if (fact.dtype or (containers and fact.container)) and graph.is_connected(OutPort(key, index))
+        if (fact.dtype or untyped) and graph.is_connected(OutPort(key, index))
     ]
     draft = graph.draft()
     for port in ports:

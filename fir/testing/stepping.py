@@ -20,7 +20,7 @@ class Step(NamedTuple):
     graph: Graph
     node: Node
     operands: list[Data]
-    result: Data  # the first, or None if it is not used or has no known type
+    result: Data  # the first, or None if it is not used
 
 
 def steps(graph: Graph, feed: Feed) -> list[Step]:
@@ -37,7 +37,7 @@ def _run(graph: Graph, runnable: Graph, feed: Feed, found: list[Step]) -> list[D
         alone = _standing_alone(body)
         return _run(body, alone, dict(zip(alone.input_names, arguments, strict=True)), found)
 
-    (values,) = traced(runnable, [feed], containers=True)
+    (values,) = traced(runnable, [feed], untyped=True)
     if isinstance(values, CrashedError):
         raise values
     if isinstance(values, RunError):
