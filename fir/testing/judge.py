@@ -12,11 +12,11 @@ from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
 from fir.testing.nudging import Licence, may_have_folded
-from fir.testing.promise import exemption, is_random, overflows_on_the_way
-from fir.testing.rounding import beyond_rounding
+from fir.testing.promise import drops_elements, exemption, overflows_on_the_way
+from fir.testing.rounding import beyond_rounding, structural_difference
 from fir.testing.running import CrashedError, run_each
 from fir.verify.closeness import exact_difference
-from fir.verify.runtime import Data, RunError
+from fir.verify.runtime import CANNOT_RUN, Data, RunError
 
 Kind: TypeAlias = Literal["raises", "invalid", "interface", "fails to run", "values"]
 Result: TypeAlias = Graph | ModelProto | Exception
@@ -74,13 +74,13 @@ def judge(case: Case, after: Result, *, exact: bool) -> Fault | int:
         if isinstance(got, CrashedError) and len(ran) > 1:  # which feed was it?
             (got,) = run_each(after, [feed])
         if isinstance(got, RunError):
-            if not exemption(original, feed, exact=True):
+            if not exemption(original, feed, exact=True) and not _reference_misleads(case, feed, want, got):
                 return Fault("fails to run", str(got), case, after, feed)
         elif not any(map(exact_difference, want, got)) or not (
             reason := beyond_rounding(original, feed, want, got, _licence(original, after, exact))
         ):
             agreed += 1
-        elif not _is_excused(original, after, feed, exact):
+        elif not _is_excused(original, after, feed, exact) and not _reference_misleads(case, feed, want, got):
             return Fault("values", reason, case, after, feed)
     return agreed
 
@@ -92,9 +92,24 @@ def _licence(original: Graph, after: Graph | ModelProto, exact: bool) -> Licence
 
 
 def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: bool) -> bool:
-    if exemption(original, feed, exact=exact) or (is_random(original, feed) and is_random(_graph(after), feed)):
+    if exemption(original, feed, exact=exact) or (
+        drops_elements(original, feed) and drops_elements(_graph(after), feed)
+    ):
         return True
     return not exact and overflows_on_the_way(original, _graph(after), feed)
+
+
+def _reference_misleads(case: Case, feed: Feed, want: list[Data], got: list[Data] | RunError) -> bool:
+    """Whether the graph itself parts from its reference, as a Loop without steps does where it declares fewer sizes."""
+    if case.reference is None:
+        return False
+    try:
+        (own,) = run_each(case.graph, [feed])
+    except CANNOT_RUN:
+        return False
+    if isinstance(own, RunError):
+        return isinstance(got, RunError) and str(own) == str(got)
+    return any(map(structural_difference, want, own))
 
 
 def _static_problem(before: Graph, after: Result) -> tuple[Kind, str] | None:

@@ -28,7 +28,7 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
     return None if exact or _all_finite(feed.values()) else "the feed is not finite"
 
 
-def is_random(graph: Graph, feed: Feed) -> bool:
+def drops_elements(graph: Graph, feed: Feed) -> bool:
     """Whether a Dropout drops elements on this feed."""
     if "Dropout" not in graph.op_counts:
         return False

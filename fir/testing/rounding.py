@@ -18,9 +18,11 @@ from fir.testing.nudging import ULPS, Licence, nudged
 from fir.testing.running import run_each
 from fir.testing.scene import FLOATS
 from fir.verify.closeness import difference, farther_than, is_float, rounding_difference, unequal
+from fir.verify.randomness import is_random
 from fir.verify.runtime import Data, RunError
 
 _TRIALS, _MARGIN = 24, 8
+_RANDOM_TRIALS = 400  # a comparison of random numbers may come out the same many times in a row
 
 
 def beyond_rounding(
@@ -31,9 +33,10 @@ def beyond_rounding(
     if not exact and not any(difference(a, b, _over_a_nudge_apart) for a, b in zip(want, got, strict=True)):
         return None
     # Random operators draw anew in each trial, so their results are allowed for in the same way.
-    trials = run_each(_nudged_model(graph, licence), [feed] * _TRIALS)
+    feeds = [feed] * (_RANDOM_TRIALS if is_random(graph) else _TRIALS)
+    trials = run_each(_nudged_model(graph, licence), feeds)
     if no_nudges := all(isinstance(trial, RunError) for trial in trials):
-        trials = run_each(graph, [feed] * _TRIALS)
+        trials = run_each(graph, feeds)
     if any(isinstance(trial, RunError) for trial in trials):
         return None  # a rounding, or chance, decides whether the original runs at all
     for index, name in enumerate(graph.output_names):
@@ -45,8 +48,13 @@ def beyond_rounding(
     return None
 
 
+def structural_difference(want: Data, got: Data) -> str | None:
+    """How two results differ in type or shape."""
+    return difference(want, got, lambda a, _: np.zeros(a.shape, bool))
+
+
 def _difference(want: Data, got: Data, others: list[Data], exact: bool) -> str | None:
-    if any(difference(want, other, lambda a, _: np.zeros(a.shape, bool)) for other in others):
+    if any(structural_difference(want, other) for other in others):
         return None  # a rounding decides the shape
     if isinstance(want, list) and isinstance(got, list) and len(want) == len(got):
         items = (_difference(a, b, list(rest), exact) for a, b, *rest in zip(want, got, *others, strict=True))

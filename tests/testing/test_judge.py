@@ -131,3 +131,14 @@ def test_random_numbers_may_differ_even_where_nothing_can_be_nudged(monkeypatch)
     before, after = "r = RandomUniformLike(x) y = Add(r, x)", "i = Neg(x) r = RandomUniformLike(i) y = Add(x, r)"
     assert verdict(before, after, [1, 2], exact=False) == 1
     assert isinstance(verdict("y = Add(x, x)", after, [5, 6], exact=False), Fault)
+
+
+def test_a_reference_does_not_count_where_the_graph_itself_has_another_shape():
+    def stacked(declared, function):
+        step = f"b (int64 i, bool c) => (bool d, {declared} r) {{ d = Identity(c) r = {function}(x) }}"
+        return parse(f"g ({declared} x, int64 n) => (float[] y) {{ y = Loop(n, ) <body = {step}> }}")
+
+    feeds = [{"x": np.float32([1, -2]), "n": np.array(steps)} for steps in (0, 1)]
+    case = Case(stacked("float[]", "Neg"), feeds, reference=stacked("float[2]", "Neg"))
+    assert judge(case, case.graph, exact=True) == 1
+    assert judge(case, stacked("float[]", "Abs"), exact=True).feed is feeds[1]
