@@ -11,7 +11,7 @@ from fir.formats import load, to_onnx
 from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
-from fir.testing.nudging import Licence, may_have_folded
+from fir.testing.nudging import Licence, licence_of_exact
 from fir.testing.promise import drops_elements, exemption, overflows_on_the_way
 from fir.testing.rounding import beyond_rounding, structural_difference
 from fir.testing.running import CrashedError, run_each
@@ -86,9 +86,7 @@ def judge(case: Case, after: Result, *, exact: bool) -> Fault | int:
 
 
 def _licence(original: Graph, after: Graph | ModelProto, exact: bool) -> Licence:
-    if not exact:
-        return Licence.ALL
-    return Licence.FOLDED if may_have_folded(original, _graph(after)) else Licence.HALVES
+    return licence_of_exact(original, _graph(after)) if exact else Licence.ALL
 
 
 def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: bool) -> bool:

@@ -33,15 +33,19 @@ _ARITHMETIC = _APPROXIMATE | {"Add", "Sub", "Mul", "Div", "Mod", "Sqrt", "Recipr
 class Licence(Enum):
     """What a rewrite may round otherwise. Each includes those before it."""
 
-    HALVES = auto()  # ONNX Runtime does float16 arithmetic in float32, and rounds in between or not as it suits it
-    FOLDED = auto()  # approximate operators on constants, computed ahead of time by another library than the runtime's
+    HALVES = auto()
+    """ONNX Runtime does float16 arithmetic in float32, and rounds in between or not as its neighbours suit it."""
+    KERNELS = auto()
+    """Approximate operators that other code may compute: numpy, if they are folded, or the runtime's scalar code in
+    place of its vector code, in a Scan whose rows are not aligned in memory."""
     ALL = auto()
 
 
-def may_have_folded(before: Graph, after: Graph) -> bool:
-    """Whether an approximate operator is gone. If a loop was unrolled, counting does not tell."""
-    counted = Counter(before.op_counts) - Counter(after.op_counts)
-    return any(split_name(name)[1] in (*_APPROXIMATE, "Loop", "Scan") for name in counted)
+def licence_of_exact(before: Graph, after: Graph) -> Licence:
+    """Nothing was folded unless an approximate operator is gone, or a loop, whose copies may make up for it."""
+    gone = Counter(before.op_counts) - Counter(after.op_counts)
+    may_have_folded = any(split_name(name)[1] in (*_APPROXIMATE, "Loop", "Scan") for name in gone)
+    return Licence.KERNELS if may_have_folded or "Scan" in after.op_counts else Licence.HALVES
 
 
 def nudged(graph: Graph, licence: Licence) -> Graph:
@@ -80,10 +84,10 @@ def _all_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
 
 def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bool]]:
     """The same for the nodes whose last bits even an exact rewrite cannot keep."""
-    foldable = _maybe_constant(graph) if licence is Licence.FOLDED else ()
+    unsure = _maybe_constant(graph) if licence is Licence.KERNELS else ()
     for key, node in graph.operations():
         is_half = _name(node) in _ARITHMETIC and node.facts[0].dtype is DType.FLOAT16
-        if is_half or (key in foldable and _name(node) in _APPROXIMATE):
+        if is_half or (key in unsure and _name(node) in _APPROXIMATE):
             if _name(node) in _SUMS - {"Range"}:
                 yield InPort(key, 0), False
             yield from _uses(graph, key)
@@ -91,7 +95,7 @@ def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bo
 
 def _maybe_constant(graph: Graph) -> set[int]:
     """The nodes whose numbers may turn out not to depend on any float that is fed, once other rewrites are done."""
-    found = set(graph.inputs if graph.header.depth else ())
+    found = set(graph.inputs if graph.header.depth else ())  # nothing is certain of what a body is given
     for key, node in graph.ordered.items():
         floats = [port for port in node.inputs if port and (graph.dtype(port).is_float or graph.fact(port).container)]
         known = [port.node in found for port in floats]

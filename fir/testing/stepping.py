@@ -69,7 +69,7 @@ def _if(run: RunBody, operands: Sequence[Data], attrs: Mapping[str, Data]) -> No
 
 def _loop(run: RunBody, operands: Sequence[Data], attrs: Mapping[str, Data]) -> None:
     body = attrs["body"]
-    limit, go, *rest = [*operands, *[None] * (2 - len(operands))]
+    (limit, go), rest = (*operands, None, None)[:2], operands[2:]
     state, captured = rest[: (own := len(rest) - body.header.captured)], rest[own:]
     counter_shape, flag_shape = ((1,) * (body.fact(OutPort(key)).rank or 0) for key in body.inputs[:2])
     for index in range(_MOST_ITERATIONS if limit is None else min(limit.item(), _MOST_ITERATIONS)):

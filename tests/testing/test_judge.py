@@ -142,3 +142,14 @@ def test_a_reference_does_not_count_where_the_graph_itself_has_another_shape():
     case = Case(stacked("float[]", "Neg"), feeds, reference=stacked("float[2]", "Neg"))
     assert judge(case, case.graph, exact=True) == 1
     assert judge(case, stacked("float[]", "Abs"), exact=True).feed is feeds[1]
+
+
+def test_the_last_bit_in_a_scan_depends_on_where_a_row_lies():
+    def scanned(nodes):
+        body = f"b (float[7] row) => (float[7] r) {{ {nodes} }}"
+        return parse(f"g (float[40, 7] x) => (float[40, 7] y) {{ y = Scan(x) <num_scan_inputs = 1, body = {body}> }}")
+
+    feed = {"x": np.linspace(-1, 1, 280, dtype=np.float32).reshape(40, 7)}
+    case = Case(scanned("a = Acos(row) r = Identity(a)"), [feed])
+    assert judge(case, scanned("r = Acos(row)"), exact=True) == 1
+    assert isinstance(judge(case, scanned("r = Asin(row)"), exact=True), Fault)
