@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Dim, Fact, dims, tensor_fact
-from fir.ops.definition import Operator, elements, fronts, operator
+from fir.ops.definition import Operator, demand, elements, fronts, operator
 from fir.ops.fallback import by_reference
 
 
 def _scaled(size: Dim, scale: float) -> Dim | None:
     """Runtimes multiply in float32, and the specification does not say; a size is known only where both agree."""
+    demand(0 <= scale * dims.low(size) < 2**63, "a scale is out of range")
     if isinstance(size, int):
         with np.errstate(over="ignore"):
             return exact if (exact := int(size * scale)) == int(np.float32(size) * np.float32(scale)) else None
