@@ -10,7 +10,7 @@ from fir.rewriting import Match, P, attribute, optional, rule, value
 from rewrites.common.spelled import indices_along, size_of, split_sizes
 
 x, sizes, axes, shape, diagonal = map(value, ("x", "sizes", "axes", "shape", "diagonal"))
-axis, upper, fill, block, mode = map(attribute, ("axis", "upper", "fill", "block", "mode"))
+axis, upper, fill = map(attribute, ("axis", "upper", "fill"))
 
 
 @rule(P.Split(x, optional(sizes), axis=axis).output(None))
@@ -62,8 +62,8 @@ def decompose_constant_of_shape(m: Match) -> Value:
 @rule(P.Expand(x, shape))
 def decompose_expand(m: Match) -> Value | None:
     """Expand multiplies by ones."""
-    # The ones are tiled, since ConstantOfShape decomposes into Expand.
-    if not m[x].dtype.is_native or not (rank := m[shape].fact.size):
+    if not m[x].dtype.is_native or m[shape].rank != 1 or not (rank := m[shape].fact.size):
         return None
+    # The ones are tiled, since ConstantOfShape decomposes into Expand.
     ones = op.Tile(Tensor.of(np.ones((1,) * rank), m[x].dtype), m[shape])
     return op.And(m[x], ones) if m[x].dtype is DType.BOOL else m[x] * ones

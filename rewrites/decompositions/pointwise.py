@@ -68,7 +68,7 @@ def decompose_sigmoid(m: Match) -> Value:
 def decompose_clip(m: Match) -> Value | None:
     """Clip(x, low, high) is Min(Max(x, low), high). An absent bound is the dtype's last finite number."""
     dtype, result = m[x].dtype, m[x]
-    if not dtype.is_native:
+    if not dtype.is_native or any(_holds_nan(m.get(each)) for each in (low, high)):  # Clip ignores such a bound
         return None
     largest = float(np.finfo(dtype.numpy).max) if dtype.is_float else None
     for clamp, bound, sign in ((op.Max, m.get(low), -1), (op.Min, m.get(high), 1)):
@@ -98,7 +98,7 @@ def decompose_weak_comparison(m: Match) -> Value:
     """x >= y is Not(x < y) where neither is NaN, and likewise x <= y."""
     result = op.Not((op.Less if m.node.op == "GreaterOrEqual" else op.Greater)(m[x], m[y]))
     for each in (m[x], m[y]):
-        if not each.dtype.is_integer and not (each.tensor and not np.isnan(each.tensor.array).any()):
+        if not each.dtype.is_integer and (not each.tensor or _holds_nan(each)):
             result = op.And(result, op.Not(op.IsNaN(each)))
     return result
 
@@ -137,3 +137,7 @@ def decompose_dropout(m: Match) -> list[Value] | None:
     """Outside training, Dropout copies its operand and keeps every element."""
     kept = op.ConstantOfShape(op.Shape(m[x]), value=Tensor.of([True]))
     return None if m.get(training) else [m[x], kept][: len(m.node.facts)]
+
+
+def _holds_nan(operand: Value | None) -> bool:
+    return bool(operand and operand.tensor and np.isnan(operand.tensor.array).any())

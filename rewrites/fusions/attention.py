@@ -111,7 +111,7 @@ def _scores(value: Value, dtype: DType) -> Scores | None:
         if not is_private(value):
             return None
         if product := as_product(value):
-            return Scores(product.left, product.right, scale, softcap, maskings[::-1]) if not product.order else None
+            return Scores(product.left, product.right, scale, softcap, maskings[::-1])
         if found := scaling(value):
             value, scale = found[0], scale * found[1]
         elif value.op == "Tanh" and not softcap:  # c * Tanh(s) is c * Tanh(s * c / c)

@@ -134,7 +134,9 @@ def fuse_group_normalization(m: Match) -> Value | None:
     whole, parts = m[x].shape, m[grouped].shape
     if not whole or not parts or m[norm].shape != whole or parts[0] != whole[0] or m.root.shape != whole:
         return None
-    if len(whole) < 3 or not isinstance(whole[1], int) or not isinstance(parts[1], int) or whole[1] % parts[1]:
+    if len(whole) < 3 or not isinstance(whole[1], int) or not isinstance(parts[1], int):
+        return None
+    if not parts[1] or whole[1] % parts[1]:
         return None
     per_channel = (whole[1], *[1] * (len(whole) - 2))
     if any(m[each].shape not in (per_channel, (1, *per_channel)) for each in (factor, term)):

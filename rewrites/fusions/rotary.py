@@ -54,9 +54,10 @@ def fuse_partial_rotary_embedding(m: Match) -> Value | None:
     first, second = _stretch(m[turned]), _stretch(m[passed])
     if m.root.rank != 4 or not first or not second or first[0].shape != m.root.shape:
         return None
-    if (first[1], second[:2]) != (0, (first[0], first[2])):
+    whole, start, width = first
+    if not width or (start, second[:2]) != (0, (whole, width)):  # a width of 0 would stand for the whole head
         return None
-    return op.RotaryEmbedding(first[0], m[cos], m[sin], m[attrs], rotary_embedding_dim=first[2])
+    return op.RotaryEmbedding(whole, m[cos], m[sin], m[attrs], rotary_embedding_dim=width)
 
 
 @rule(P.RotaryEmbedding(x, cos, sin, attrs), stage=1, exact=False, fuses=True, when=since(23))

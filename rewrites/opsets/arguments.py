@@ -108,7 +108,8 @@ def pool_without_dilations(m: Match) -> Value | None:
 @rule(P.Gemm(x, y, attrs))
 def gemm_with_bias(m: Match) -> Value | None:
     """Before opset 11, Gemm needs a bias, which a beta of 0 has it ignore."""
-    return op.Gemm(m[x], m[y], Tensor.of([0.0], m[x].dtype), m[attrs].set(beta=0.0)) if m[x].dtype else None
+    beta = m[attrs]["beta"] * 0  # its sign shows in ONNX Runtime where the inner size is 0
+    return op.Gemm(m[x], m[y], Tensor.of([0.0], m[x].dtype), m[attrs].set(beta=beta)) if m[x].dtype else None
 
 
 @rule(P.Pow(x, y), exact=False)

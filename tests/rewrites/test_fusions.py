@@ -160,3 +160,10 @@ def test_a_model_that_quantizes_is_left_alone():
     body = f"{GELU} q, step, zero = DynamicQuantizeLinear(y)"
     graph = parse(f"g (float[4] x) => (uint8[4] q) <{GELU_CONSTANTS}> {{ {body} }}", 23)
     assert "Gelu" not in rewrites.optimize(graph).op_counts
+
+
+def test_a_rotation_of_no_elements_is_not_one_of_all():
+    x, table = fir.parameter("x", "float32", [1, 2, 3, 4]), floats(1, 3, 0)
+    turned, passed = op.Split(x, [0, 4], axis=3, outputs=2).outputs
+    graph = fir.build([x], op.Concat(op.RotaryEmbedding(turned, table, table), passed, axis=3), opset=23)
+    assert_same_outputs(graph, rewrites.fusions.rotary.fuse_partial_rotary_embedding(graph), {"x": floats(1, 2, 3, 4)})
