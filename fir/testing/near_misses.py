@@ -65,16 +65,19 @@ def _is_well_typed(graph: Graph) -> bool:
 
 
 def _fitted(feed: Feed, graph: Graph) -> Feed:
-    """What of a feed the edited inputs still accept."""
+    """The same numbers, in the dtypes and shapes that the edited inputs have."""
     fitted = dict(feed)
     for name, array in feed.items():
         if not isinstance(array, np.ndarray) or not (fact := graph.fact(graph.port(name))).dtype or fact.container:
             continue
-        if contradicts(fact, Fact(fact.dtype, array.shape)):
-            del fitted[name]
-        else:
-            with np.errstate(all="ignore"):
-                fitted[name] = array.astype(fact.dtype.numpy, copy=False)
+        sized = array
+        if fact.shape and contradicts(fact, Fact(fact.dtype, array.shape)):
+            had = (*[1] * len(fact.shape), *array.shape)[-len(fact.shape) :]
+            sized = np.resize(
+                array, [new if type(new) is int else old for new, old in zip(fact.shape, had, strict=True)]
+            )
+        with np.errstate(all="ignore"):
+            fitted[name] = sized.astype(fact.dtype.numpy, copy=False)
     return fitted
 
 

@@ -1,5 +1,6 @@
 """The feeds for which nothing is promised. They are looked for only once results differ, since that takes more runs."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,6 +26,8 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
             return f"{node.describe()}: {reason}"
         if (not exact or node.facts[0].dtype is DType.FLOAT16) and not _all_finite([result]):
             return f"{node.describe()}: its result is not finite"
+        if not exact and node.op.endswith("Normalization") and not _has_finite_squares(operands[0]):
+            return f"{node.describe()}: its squares are not finite"
     return None if exact or _all_finite(feed.values()) else "the feed is not finite"
 
 
@@ -65,6 +68,8 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
             return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
+    if node.op == "Einsum" and not is_float(result) and math.prod(map(_magnitude, operands)) > 2**31:
+        return "its sums may overflow, which ONNX Runtime wraps, rounds or clamps as the sizes suit it"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":
         limits, whole = np.iinfo(result.dtype), np.trunc(operands[0].astype(np.float64))
         if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
@@ -83,6 +88,15 @@ def _window_exceeds(node: Node, operands: list[Data]) -> bool:
 
 def _all_finite(values: Iterable[Data]) -> bool:
     return all(np.isfinite(each).all() for each in values if is_float(each))
+
+
+def _has_finite_squares(data: Data) -> bool:
+    return _magnitude(data) < math.sqrt(np.finfo(np.float64 if data.dtype == np.float64 else np.float32).max)
+
+
+def _magnitude(data: Data) -> float:
+    with np.errstate(over="ignore"):
+        return float(np.abs(data.astype(np.float64)).sum())
 
 
 def _is_extreme(data: Data) -> bool:
