@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from property_tests.examples.drawing import data, pick, rarely, scaled, sizes, times
+from property_tests.examples.tables import doubled, fed, given, graph_for, unshaped
 
 
 def _product(draw, x, gate, factor):
@@ -19,7 +20,7 @@ def _product(draw, x, gate, factor):
 
 
 @st.composite
-def fuse_gelu(draw):
+def _fuse_gelu(draw):
     source = data(draw, *sizes(draw, 1))
     x = source + 1 if draw(st.booleans()) else source
     if draw(st.booleans()):
@@ -31,7 +32,7 @@ def fuse_gelu(draw):
 
 
 @st.composite
-def fuse_hard_sigmoid(draw):
+def _fuse_hard_sigmoid(draw):
     x = data(draw, *sizes(draw, 1))
     inner, top = pick(draw, (x + 3, 6), (x * 0.2 + 0.5, 1), ((x + 1) / 2, 1), (2 - x, 4))
     clipped = op.Clip(inner, np.float32(-1 if rarely(draw) else 0), np.float32(top))
@@ -43,3 +44,43 @@ def fuse_hard_sigmoid(draw):
 def fuse_hard_swish(draw):
     x = data(draw, *sizes(draw, 2))
     return fir.build([x], times(draw, x, op.HardSigmoid(x, alpha=0.2 if rarely(draw) else 1 / 6)), opset=14)
+
+
+_X = given("x", "n", 3)
+_ROOT = math.sqrt(2)
+
+
+def _gelu(argument, x=_X, *, returned=False):
+    core = op.Erf(argument)
+    return graph_for(x * 0.5 * (core + 1), *[core] * returned, opset=20)
+
+
+def _tanh_gelu(cube):
+    return graph_for(_X * 0.5 * (op.Tanh((_X + cube * 0.044715) * math.sqrt(2 / math.pi)) + 1), opset=20)
+
+
+def _clipped(line, top=1):
+    clipped = op.Clip(line, np.float32(0), np.float32(top))
+    return graph_for(clipped if top == 1 else clipped / top)
+
+
+fuse_gelu = [
+    _fuse_gelu,
+    _gelu(_X / _ROOT, returned=True),
+    _gelu(_X / _ROOT + 1),
+    _gelu(_X / (_X + _ROOT)),
+    _gelu(_X / 0),
+    _gelu(_X / _ROOT + doubled(_X, op.Add)),
+    _gelu((vague := unshaped(given("x", 3))) / np.full((1, 1), _ROOT, "float32"), vague),
+    _tanh_gelu(op.Pow(_X, 4)),
+    _tanh_gelu(op.Pow(_X, [3, 3, 2])),
+    _tanh_gelu(op.Pow(_X, given("power"))),
+]
+fuse_hard_sigmoid = [
+    _fuse_hard_sigmoid,
+    _clipped(_X * 2),
+    _clipped(_X * _X + _X + 0.5),
+    _clipped(_X + 0.5, top=0),
+    _clipped(_X + 0.5, top=-1),
+    fed(_clipped(given("x", 1) * 1e-25 * 1e-25 + 0), x=[1e38]),
+]

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 import fir
 from fir import dims, op
+from property_tests.examples.attending import LOWEST, attending, merged, split, swapped
 from property_tests.examples.drawing import pick, rarely, scaled, sizes
-
-LOWEST = float(np.finfo("float32").min)
+from property_tests.examples.masks import CAUSAL, MASKED
+from property_tests.examples.tables import given, some, unshaped
 
 
 def _causal(draw, q, length):
@@ -43,7 +44,7 @@ def _masked(draw, scores, q, inputs):
 
 
 @st.composite
-def fuse_attention(draw):
+def _fuse_attention(draw):
     batch, heads, width, value_width = sizes(draw, 4)
     rows = pick(draw, 1, 3, 4, dims.symbol("rows", 1, 8), "n")
     columns = pick(draw, rows, rows, 2)
@@ -65,3 +66,77 @@ def fuse_attention(draw):
         test = pick(draw, op.IsNaN(shares), op.IsNaN(shares), op.IsInf(shares), op.Less(shares, 0.3))
         shares = op.Where(test, pick(draw, 0, 0, 1), shares)
     return fir.build(inputs, pick(draw, shares @ v, op.Einsum(shares, v, equation="bhij,bhjd->bihd")), opset=23)
+
+
+def _guarded(test=op.IsNaN, softmax=op.Softmax, axis=-1):
+    def shares(scores):
+        found = softmax(scores, axis=axis)
+        return op.Where(test(found), 0, found)
+
+    return attending(shares=shares)
+
+
+def _einsum(equation, *more):
+    return lambda a, b: op.Einsum(a, b, *more, equation=equation)
+
+
+def _through_float32(scores):
+    return op.Cast(op.Softmax(op.Cast(scores, to=1), axis=-1), to=10)
+
+
+def _swapped_while_merged(*shape):
+    return lambda q, k: q @ op.Reshape(op.Transpose(merged(k), (0, 2, 1)), shape)
+
+
+_OPEN = (some("batch"), 1, 3, 4)
+_SHAPES = [
+    attending(v=(1, 3, 3, 4)),
+    attending(k=(1, 3, 3, 4), v=(1, 3, 3, 4)),
+    attending(k=(2, 1, 3, 4)),
+    attending((2, 1, 3, 4), k=(2, 3, 3, 4), v=(2, 3, 3, 4)),
+    attending((2, 3, 3, 4), k=(2, 3, "length", 4), v=(2, 3, "length", 4)),
+    attending((2, 3, 4)),
+    attending((3, 4)),
+    attending(each=merged),
+    attending(k=(6, 3, 4), v=(6, 3, 4), each=lambda x: merged(x) if x.rank == 4 else x),
+    attending((some("batch"), 3, 4), scores=lambda s: op.Unsqueeze(s, [1])),
+    attending(_OPEN, scores=lambda s: op.Unsqueeze(op.Squeeze(s, [1]), [0])),
+    attending(scores=merged, shares=lambda s: split(op.Softmax(s))),
+]
+_PRODUCTS = [
+    attending(product=_einsum("bhid,bhjd,bhjd->bhij", given("more", 2, 3, 3, 4))),
+    attending((2, 3, 3, 3), product=_einsum("bhid,bhid->bhid")),
+    attending((3,), product=_einsum("i,j->i")),
+    attending((2, 3, 3, 1), k=(2, 3, 3, 4), product=_einsum("bhid,bhjd->bhij")),
+    attending(product=_einsum("bhid,bhjd->bhji")),
+    attending(product=_einsum("bhid,bhjd->hbij"), result=_einsum("hbij,bhjd->bhid")),
+    attending(product=_einsum("...id,...jd->...ij"), result=_einsum("...ij,...jd->...id")),
+    attending((3, 3, 3, 3), product=_einsum("bhid,bhjj->bhij")),
+    attending((3, 3, 3, 3), result=_einsum("bhji,bhjd->bhid")),
+    attending((3, 3, 3, 3), result=_einsum("bhij,bijd->bhid")),
+    attending((3, 3, 3, 3), result=_einsum("bhij,bhdd->bhid")),
+    attending(product=lambda q, k: _einsum("bhid,bhjd->bhij")(unshaped(q), k)),
+    attending(result=lambda shares, v: _einsum("bhij,bhjd->bhid")(shares, unshaped(v))),
+    attending((3, 3, 3, 3), product=lambda q, k: q @ op.Transpose(k, (1, 0, 3, 2))),
+    attending((1, 3, 3, 4), product=lambda q, k: q @ (swapped(merged(k)) * given("factor", 1, 1, 1, 1))),
+    attending(product=_swapped_while_merged(2, 3, 4, 3)),
+    attending((2, 2, 3, 4), k=(2, 1, 3, 4), v=(2, 1, 3, 4), product=_swapped_while_merged(1, 2, 4, 3)),
+]
+_STEPS = [
+    attending(product=lambda q, k: q * 1e-25 @ swapped(k * 1e-25)),
+    attending(product=lambda q, k: q / 0 @ swapped(k)),
+    attending(scores=lambda s: op.Tanh(s * -1) * -3),
+    attending(scores=lambda s: op.Tanh(s + given("mask", 3, 3))),
+    attending(scores=lambda s: op.Tanh(op.Tanh(s) * 2) * 3),
+    attending(scores=lambda s: s - -1e9),
+    attending(scores=op.Neg),
+    attending(dtype="float16", shares=_through_float32),
+    attending(dtype="float16", scores=op.Neg),
+    attending(dtype="float16", shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=1) + given("mask", 3, 3)), to=10)),
+    attending(dtype="float64"),
+    _guarded(),
+    _guarded(test=lambda shares: op.Less(shares, 0.3)),
+    _guarded(softmax=op.LogSoftmax),
+    _guarded(axis=2),
+]
+fuse_attention = [_fuse_attention, *_SHAPES, *_PRODUCTS, *_STEPS, *MASKED, *CAUSAL]

@@ -5,6 +5,7 @@ import fir
 from fir import op
 from fir.testing import Case
 from property_tests.examples.drawing import data, moved, named, pick, sizes, weights
+from property_tests.examples.tables import given
 
 
 def image(draw):
@@ -30,14 +31,14 @@ def grid(draw):
 
 
 @st.composite
-def upgrade_softmax(draw):
+def _upgrade_softmax(draw):
     x, version = data(draw, *sizes(draw, 2)), pick(draw, 1, 11)
     name = pick(draw, "Softmax", "LogSoftmax", "Hardmax")
     return moved([x], op(f"{name}-{version}")(x, axis=pick(draw, 0, 1)), max(version, 9))
 
 
 @st.composite
-def upgrade_resize(draw):
+def _upgrade_resize(draw):
     x, mode = image(draw), pick(draw, "nearest", "nearest", "linear")
     if draw(st.booleans()):
         return moved([x], op.Upsample(x, factors(draw, 1, 2, 1.5), mode=mode), 9)
@@ -97,7 +98,21 @@ def upgrade_group_normalization(draw):
 
 
 @st.composite
-def upgrade_batch_normalization(draw):
+def _upgrade_batch_normalization(draw):
     x = data(draw, *sizes(draw, 2))
     statistics = [op.Abs(weights(draw, *x.shape[1:])) for _ in range(4)]
     return moved([x], op("BatchNormalization-7")(x, *statistics, spatial=0), 7)
+
+
+_IMAGE, _ROW = given("x", 1, 1, 4, 4), given("x", 2, 3)
+upgrade_softmax = [_upgrade_softmax, moved([_IMAGE], op("Softmax-11")(_IMAGE, axis=0), 11)]
+upgrade_resize = [
+    _upgrade_resize,
+    moved([_IMAGE], op("Resize-10")(_IMAGE, [1, 1, 1.5, 0.75]), 10),
+]
+_CENTRED = _ROW - op.ReduceMean(_ROW, [0])
+_TRAINING = Case(  # which ONNX Runtime has only with `spatial=1`
+    moved([_ROW], op("BatchNormalization-7")(_ROW, *[[1.0] * 3] * 4, spatial=0, outputs=5), 7).graph,
+    reference=fir.build([_ROW], _CENTRED / op.Sqrt(op.ReduceMean(_CENTRED * _CENTRED, [0]) + 1e-5) + 1),
+)
+upgrade_batch_normalization = [_upgrade_batch_normalization, _TRAINING]

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from property_tests.examples.drawing import data, on_one_feed, pick, rarely, sizes, times, weights
+from property_tests.examples.tables import fed, given, graph_for, some, unshaped, untyped
 
 
 def _axes(draw):
@@ -22,7 +23,7 @@ def _normalized(draw, x, axes):
 
 
 @st.composite
-def fuse_layer_normalization(draw):
+def _fuse_layer_normalization(draw):
     x, axes = data(draw, *sizes(draw, 2, least=2)), _axes(draw)
     centred = x - op.ReduceMean(x, _axes(draw) if rarely(draw) else axes)
     return on_one_feed(fir.build([x], _normalized(draw, centred, axes), opset=17))
@@ -37,7 +38,7 @@ def fuse_distributed_layer_normalization(draw):
 
 
 @st.composite
-def fuse_rms_normalization(draw):
+def _fuse_rms_normalization(draw):
     x = data(draw, *sizes(draw, 2))
     return on_one_feed(fir.build([x], _normalized(draw, x, _axes(draw)), opset=23))
 
@@ -54,7 +55,7 @@ def _operand(draw, x):
 
 
 @st.composite
-def scale_into_normalization(draw):
+def _scale_into_normalization(draw):
     x = data(draw, *sizes(draw, 2, least=2))
     bare = _bare(draw, x, "LayerNormalization", "RMSNormalization")
     return on_one_feed(fir.build([x], times(draw, bare, _operand(draw, x)), opset=23))
@@ -67,14 +68,14 @@ def bias_into_normalization(draw):
 
 
 @st.composite
-def casts_into_normalization(draw):
+def _casts_into_normalization(draw):
     x = data(draw, *sizes(draw, 2, least=2), dtype="float16")
     bare = _bare(draw, op.Cast(x, to=1), "LayerNormalization", "RMSNormalization")
     return on_one_feed(fir.build([x], op.Cast(bare, to=10), opset=23))
 
 
 @st.composite
-def fuse_group_normalization(draw):
+def _fuse_group_normalization(draw):
     groups, width, length = sizes(draw, 3, least=2)
     channels, length = pick(draw, *[(groups * width, length)] * 2, (groups * width,) * 2, (groups + 1, 2 * groups))
     x = fir.parameter("x", "float32", [pick(draw, 1, 2), channels, length])
@@ -82,3 +83,60 @@ def fuse_group_normalization(draw):
     normal = op.InstanceNormalization(op.Reshape(x, [0, groups, -1]), scale, scale * 0)
     gain, shift = (weights(draw, *pick(draw, *[[channels, 1]] * 3, [length])) for _ in range(2))
     return on_one_feed(fir.build([x], op.Reshape(normal, op.Shape(x)) * gain + shift, opset=21))
+
+
+def _layer(x, axes=(-1,)):
+    centred = x - op.ReduceMean(x, axes)
+    return graph_for(centred / op.Sqrt(op.ReduceMean(centred * centred, axes) + 0.1))
+
+
+def _root_mean_square(x, axes):
+    return graph_for(x / op.Sqrt(op.ReduceMean(x * x, axes) + 0.1), opset=23)
+
+
+def _scaled(x, factor, axis=-1):
+    return graph_for(op.LayerNormalization(x, [1.0], axis=axis) * factor)
+
+
+def _between_casts(x, scale=(1.0, 1.0, 1.0)):
+    return graph_for(op.Cast(op.LayerNormalization(op.Cast(x, to=1), scale), to=10))
+
+
+def _in_groups(shape=(2, 4, 3), grouped=(0, 2, -1), *, groups=2, factor=(4, 1), term=(4, 1), bias=0):
+    x = given("x", *shape)
+    ones = np.ones(groups, "float32")
+    normal = op.InstanceNormalization(op.Reshape(x, grouped(x) if callable(grouped) else grouped), ones, ones * bias)
+    return graph_for(op.Reshape(normal, op.Shape(x)) * given("factor", *factor) + given("term", *term), opset=21)
+
+
+fuse_layer_normalization = [
+    _fuse_layer_normalization,
+    _layer(given("x", 2, 3, dtype="float64")),
+    _layer(given("x", 2, "n")),
+    _layer(given("x", 2, "n"), axes=()),
+]
+fuse_rms_normalization = [_fuse_rms_normalization, _root_mean_square(given("x", 4, "n"), ())]
+scale_into_normalization = [
+    _scale_into_normalization,
+    _scaled(unshaped(given("x", 2, 3)), 2),
+    _scaled(given("x", 2, some("n")), [2.0]),
+    _scaled(given("x", 2, some("n")), [2.0], axis=0),
+]
+casts_into_normalization = [
+    _casts_into_normalization,
+    _between_casts(untyped(given("x", 2, 3))),
+    fed(_between_casts(given("x", 3, dtype="float16"), (7e4, 1.0, 1.0)), x=[0.1, -1, 1]),
+]
+fuse_group_normalization = [
+    _fuse_group_normalization,
+    _in_groups(grouped=(1, 2, -1)),
+    _in_groups(grouped=lambda _: unshaped(op.Identity([2, 2, 6]))),
+    _in_groups(grouped=lambda _: op.Concat([2], op.Cast(given("none", 1) * 0 + 2, to=7), [6], axis=0)),
+    _in_groups((2, 3, 4), factor=(3, 1), term=(3, 1)),
+    _in_groups((2, some("c"), 4), factor=(some("c"), 1), term=(some("c"), 1)),
+    _in_groups((4,), (4, 1, 1), groups=1, factor=(4,), term=(4,)),
+    _in_groups((2, 4, 4), factor=(4,)),
+    _in_groups((2, 4, 4), factor=(4,), term=(4,)),
+    _in_groups((2, 0, 3), (0, 0, 3), groups=0, factor=(0, 1), term=(0, 1)),
+    _in_groups(bias=1),
+]

@@ -43,3 +43,8 @@ def graph_for(*outputs, opset=18):
 
 def fed(graph, **feed):
     return Case(graph, [{name: np.array(data, graph.dtype(graph.port(name)).numpy) for name, data in feed.items()}])
+
+
+def stated(graph, name, *shape):
+    """The graph with the shape of one value given, as by a file's `value_info`."""
+    return graph.set_shape(graph.port(name), shape)

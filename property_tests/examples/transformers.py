@@ -1,8 +1,11 @@
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.testing import Case
 from property_tests.examples.drawing import by_definition, named, on_one_feed, pick, sizes, weights
+from property_tests.examples.tables import given, graph_for, untyped
 
 
 def _heads(name, flat, batch, heads, length, width):
@@ -10,7 +13,7 @@ def _heads(name, flat, batch, heads, length, width):
 
 
 @st.composite
-def decompose_attention(draw):
+def _decompose_attention(draw):
     batch, shared, rows, columns, width = sizes(draw, 5)
     heads, flat, past = shared * pick(draw, 1, 2), draw(st.booleans()), pick(draw, 0, 2)
     inputs = [_heads("q", flat, batch, heads, rows, width)]
@@ -37,3 +40,31 @@ def decompose_rotary_embedding(draw):
     return on_one_feed(
         fir.build([x], op.RotaryEmbedding(x, *tables, attrs, num_heads=heads if flat else None), opset=23)
     )
+
+
+def _attention(*mask, heads=2, dtype="float32", hidden="", outputs=1):
+    operands = (given(name, 1, heads, 3, 4, dtype=dtype) for name in "qkv")
+    q, k, v = (
+        op.Reshape(untyped(x), x.shape) if name == hidden else x for name, x in zip("qkv", operands, strict=True)
+    )
+    return graph_for(*op.Attention(q, k, v, *mask, outputs=outputs).outputs, opset=23)
+
+
+def _with_a_short_mask():
+    """It hides the keys that it does not reach."""
+    q, k, v = (given(name, 1, 2, 3, 4) for name in "qkv")
+    mask, first = np.zeros((3, 1), "float32"), (op.Slice(each, [0], [1], [2]) for each in (k, v))
+    return Case(
+        graph_for(op.Attention(q, k, v, mask), opset=24), reference=graph_for(op.Attention(q, *first), opset=24)
+    )
+
+
+decompose_attention = [
+    _decompose_attention,
+    _attention(outputs=4),
+    _attention(heads="heads"),
+    _attention(given("mask", 3, 3), hidden="q"),
+    _attention(hidden="v"),
+    _attention(untyped(given("mask", 3, 3, dtype="bool"))),
+    _with_a_short_mask(),
+]
