@@ -9,14 +9,23 @@ from hypothesis import strategies as st
 import fir
 import rewrites
 from fir.ir import Poly, dims
-from fir.testing import cases, check_pass, generator_in, graphs, lowers_tensorflow, rules_in
+from fir.testing import Case, cases, check_pass, generator_in, graphs, lowers_tensorflow, rules_in
 from fir.testing.promise import exemption
 from fir.testing.running import all_values
 from property_tests import examples
 
+
+def as_strategy(examples):
+    if isinstance(examples, list):
+        return st.sampled_from(examples).flatmap(as_strategy)
+    return (
+        st.just(examples) if isinstance(examples, fir.Graph | Case) else examples() if callable(examples) else examples
+    )
+
+
 # The graphs that were written for single rules reach further into the pipeline than chance does.
 GENERATORS = [generator_in(examples, rule) for rule in rules_in(rewrites) if not lowers_tensorflow(rule)]
-WRITTEN = st.one_of([each() if callable(each) else each for each in GENERATORS if each is not None]).filter(
+WRITTEN = st.one_of([as_strategy(each) for each in GENERATORS if each is not None]).filter(
     lambda drawn: isinstance(drawn, fir.Graph) or not (drawn.reference or drawn.make_reference)
 )
 
