@@ -44,7 +44,7 @@ rejoin_pieces = _pieces_in_a_row() | _pieces_of_a_square()
 
 
 @st.composite
-def _slices_of_concats(draw):
+def slice_of_concat(draw):
     width = pick(draw, 3, "m")
     parts = [fir.parameter(name, "float32", [pick(draw, 2, 2, 3, name + "_rows"), width]) for name in "xy"]
     start, step = pick(draw, 0, 1, 2, 3, -1, -2), pick(draw, 1, 1, 1, -1, 2)
@@ -81,11 +81,6 @@ def _splits_between_reshapes(draw):
     return graph_of(draw, [x], *(op.Reshape(part, last) for part in parts))
 
 
-def _slices_across_a_seam():
-    parts = (fir.parameter(name, "float32", [size]) for name, size in (("x", 2), ("y", dims.symbol("t", 2))))
-    yield graph_for(op.Slice(op.Concat(*parts, axis=0), [1], [4]))
-
-
 def _splits_of_unknown_lengths():
     """Too many symbols for their sums to be kept."""
     count, x = dims.LARGEST_EXPRESSION + 1, fir.parameter("x", "float32", [2])
@@ -101,6 +96,5 @@ def _odd_splits_between_reshapes():
     yield fed(graph_for(*reshapes), {"sizes": [[1], [2], [2], [1]]})
 
 
-slice_of_concat = [_slices_of_concats(), *_slices_across_a_seam()]
 split_of_concat = split_to_slice = [_splits_of_concats(), *_splits_of_unknown_lengths()]
 split_before_reshaping = [_splits_between_reshapes(), *_odd_splits_between_reshapes()]

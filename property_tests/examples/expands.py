@@ -20,7 +20,7 @@ def _filled(number, by_expand=True):
 _ZEROS = _filled(0)
 
 
-def recurrent_layer(kind="RNN", steps=2, batch=2, states=(_ZEROS, _ZEROS), weight=0.5, lengths=None):
+def recurrent_layer(kind="RNN", steps=2, batch="n", states=(_ZEROS, _ZEROS), weight=0.5, lengths=None):
     """With `weight` None, the recurrent weights are an input, and infinite."""
     shape, x = (1, 2 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind], 2), fir.parameter("x", "float32", [steps, batch, 2])
     w = np.linspace(-1, 1, shape[1] * 2, dtype=np.float32).reshape(shape)
@@ -37,7 +37,7 @@ omit_zero_initial_state = deviating(
     [
         *(but(kind=kind) for kind in ("LSTM", "GRU")),
         *(but(steps=steps) for steps in (1, "t")),
-        *(but(batch=batch) for batch in (1, "n")),
+        *(but(batch=batch) for batch in (1, 2)),
         but(states=[_filled(0, by_expand=False)] * 2),
         but(kind="LSTM", states=(_filled(0.5), _ZEROS)),
         but(batch=2, lengths=np.int32([0, 0])),
@@ -82,8 +82,13 @@ def _expands_that_matter():
         operands = [expanded([1], [9]), fir.parameter("y", "float32", shape)][::order]
         pairs = permutations((0.0, -0.0, np.nan), 2)
         yield fed(graph_for(op(name)(*operands)), *({"x": [a], "y": np.full(shape, b)} for a, b in pairs))
+    yield graph_for(-square + expanded([1], [9]))
+    for slot in range(3):
+        operands = [fir.parameter(name, "bool" if name == "c" else "float32", [1]) for name in "cxy"]
+        operands[slot] = op.Expand(operands[slot], [9])
+        yield fed(graph_for(op.Where(*operands)), *({"c": [c], "x": [-0.0], "y": [-0.0]} for c in (False, True)))
     like = op.Shape(fir.parameter("like", "int32", ["n"]))
-    yield fed(graph_for(expanded([1], like, "int32") / -1), {"n": 0, "x": [-(2**31)]})
+    yield fed(graph_for(fir.parameter("y", "int32", ["n"]) / op.Expand(np.int32([0]), like)), {"n": 0})
     yield fed(graph_for(7 / expanded([1], like, "int32")), {"n": 0, "x": [0]})
 
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.ir import dims
+from fir.ir import DType
 from property_tests.examples.deviations import fed, graph_for
 from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pick, tensor
 
@@ -27,7 +27,7 @@ def _with_axis(draw, size):
 
 
 @st.composite
-def _squeezed_splits(draw):
+def squeezed_split_to_gathers(draw):
     x, along = _with_axis(draw, count := pick(draw, 2, 3))
     lengths = pick(draw, [1] * count, [1] * count, [count - 1, 1], [0, *[1] * count])
     parts = op.Split(x, lengths, axis=along, outputs=len(lengths)).outputs
@@ -45,7 +45,7 @@ def group_gathers(draw):
 
 
 @st.composite
-def _gathers_of_concats(draw):
+def gather_of_concat(draw):
     parts = [fir.parameter(name, "float32", [pick(draw, 2, 3, 3, name + "_rows"), 3]) for name in "xy"]
     indices = draw(st.lists(st.integers(-3, 2), min_size=1, max_size=2))
     return graph_of(draw, parts, op.Gather(op.Concat(*parts, axis=0), indices, axis=pick(draw, 0, 0, -2, 1)))
@@ -55,20 +55,17 @@ def _slices_that_gather_cannot_take():
     x = fir.parameter("x", "float32", ["n", "m"])
     yield fed(graph_for(op.Squeeze(op.Slice(x, [-3], [-2], [0], [-1]), [0])), {"n": 1})
     yield fed(graph_for(op.Reshape(op.Slice(x, [0], [1]), op.Shape(x, start=1), allowzero=1)), {"n": 0, "m": 0})
-    rows = op.Shape(x, end=1)
-    yield graph_for(op.Squeeze(op.Slice(op.Concat(x, x, axis=0), rows, rows + 1), [0]))
+    unranked = op.Slice(fir.parameter("x", "float32", None), [0], [1])
+    yield fed(graph_for(op.Squeeze(unranked, [2])), {"x": [[[1], [2]]]})
 
 
-def _splits_into_axes():
-    parts = op.Split(fir.parameter("axes", "int64", ["n"]), [1, 1], outputs=2).outputs
-    yield fed(graph_for(*(op.Squeeze([7], part) for part in parts)), {"axes": [0, -1]})
-
-
-def _gathers_behind_an_open_size():
-    parts = (fir.parameter(name, "float32", [size]) for name, size in (("x", dims.symbol("t", 0, 1)), ("y", 3)))
-    yield fed(graph_for(op.Gather(op.Concat(*parts, axis=0), 2)), {"t": 0}, {"t": 1})
+def _ranges_that_slice_cannot_take():
+    x = fir.parameter("x", "float32", [5])
+    few = op.Min(op.Size(fir.parameter("like", "float32", ["n"])), 4)
+    yield graph_for(op.Gather(x, op.Range(1, op.Cast(few, DType.INT32), 1)))
+    yield fed(graph_for(op.Gather(x, op.Range(fir.parameter("start", "int64", ()), 3, 1))), {"start": -2})
 
 
 squeezed_slice_to_gather = [_squeezed_slices(), *_slices_that_gather_cannot_take()]
-squeezed_split_to_gathers = [_squeezed_splits(), *_splits_into_axes()]
-gather_of_concat = [_gathers_of_concats(), *_gathers_behind_an_open_size()]
+gather_range_to_slice = list(_ranges_that_slice_cannot_take())
+gather_to_slice = remove_idle_gather = [graph_for(op.Gather(fir.parameter("x", "float32", [4]), [0, 1, 1, 3]))]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fir.ir import dims
 from fir.ops import constant, op, parameter
 from property_tests.examples.deviations import but, deviating, fed, graph_for
 from property_tests.examples.shaped import size_of
@@ -18,7 +19,7 @@ def assignment(shape=("n", 4), rows=None, columns=(1, 3, 1), listed=False, mirro
         *[op.Unsqueeze(op.Expand(line, grid), [-1]) for line in lines][:: -1 if mirrored else 1], axis=axis
     )
     updates = op.Expand(parameter("y", "float32", [1, 1, *shape[2:]]), op.Concat(grid, [1] * len(shape[2:]), axis=0))
-    updates = op.CumSum(op.CumSum(updates, 0), 1)
+    updates = op.CumSum(op.CumSum(op.CumSum(updates, 0), 1), 1)
     settings = {"w": 4, "one": [1]}, {"n": 1, "w": 3, "one": [1]}, {"n": 0, "w": 1, "one": [0]}
     return fed(graph_for(op.ScatterND(op.Concat(x, axis=0) if joined else x, points, updates)), *settings)
 
@@ -45,12 +46,12 @@ scatter_to_concat = deviating(
     ],
     [
         *(but(columns=columns, listed=listed) for columns in ((0, 4, 2), (3, 1, -1)) for listed in (False, True)),
-        *(but(shape=("n", "w"), columns=columns) for columns in ((-2, 0, 1), (0, 2, 1))),
+        *(but(shape=("n", "w"), columns=columns) for columns in ((-1, 1, 1), (0, 2, 1))),
         but(shape=(3, "w"), rows=(1, 2, 1), columns=(0, 2, 1), joined=True),
         but(shape=(3, 4), columns=(0, 4, 2), joined=True),
         but(shape=(3, 4), rows=(0, 0, 1), joined=True),
         but(shape=(3, "w"), columns=lambda x: (size_of(x, 1) - 1, size_of(x, 1), 1)),
-        but(shape=(3, "w"), columns=lambda x: (1, size_of(x, 1), 1)),
+        but(shape=(dims.symbol("n", 0, 3), 4), columns=lambda x: (size_of(x, 0), 3, 1)),
         but(columns=lambda _: (op.Squeeze(parameter("one", "int64", ["k"])), 3, 1)),
         but(shape=("n", "n"), columns=_all_rows, mirrored=True),
     ],

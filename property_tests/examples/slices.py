@@ -2,6 +2,7 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from property_tests.examples.deviations import graph_for, never_run
 from property_tests.examples.shaped import END, either_way, graph_of, pick, size_of, target, tensor
 
 
@@ -17,12 +18,15 @@ def _sliced(draw, data, axis, like):
 
 
 @st.composite
-def erase_useless_slices(draw):
+def _any_slice(draw):
     x = tensor(draw)
     return graph_of(draw, [x], _sliced(draw, x, draw(st.integers(0, x.rank - 1)), x))
 
 
-canonicalize_slices = erase_useless_slices
+canonicalize_slices = erase_useless_slices = [
+    _any_slice(),
+    never_run(op.Slice(op.Squeeze(fir.parameter("x", "float32", ["n"])), [0], [1], [0], [0])),
+]
 
 
 @st.composite
@@ -41,7 +45,10 @@ def _two_slices_of_an_open_axis(draw):
     return graph_of(draw, [x], result)
 
 
-merge_slices = _any_two_slices() | _two_slices_of_an_open_axis()
+merge_slices = [
+    _any_two_slices() | _two_slices_of_an_open_axis(),
+    graph_for(op.Slice(op.Slice(fir.parameter("x", "float32", ["n"]), [0], [-END]), [0], [-END])),
+]
 
 
 @st.composite
