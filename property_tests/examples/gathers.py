@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.ir import DType
-from property_tests.examples.deviations import fed, graph_for
+from property_tests.examples.deviations import fed, graph_for, parsed
 from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pick, tensor
 
 
@@ -63,7 +63,11 @@ def _ranges_that_slice_cannot_take():
     x = fir.parameter("x", "float32", [5])
     few = op.Min(op.Size(fir.parameter("like", "float32", ["n"])), 4)
     yield graph_for(op.Gather(x, op.Range(1, op.Cast(few, DType.INT32), 1)))
-    yield fed(graph_for(op.Gather(x, op.Range(fir.parameter("start", "int64", ()), 3, 1))), {"start": -2})
+    unknown = parsed("""main (float[5] x, int64 start) => (float[?] y) <int64[0] none = {}, int64 one = {1}> {
+        hidden = local.same (start)  first = Reshape (hidden, none)  picks = Range (first, one, one)
+        y = Gather (x, picks)
+    } <domain: "local", opset_import: ["": 18]> same (a) => (b) { b = Identity (a) }""")
+    yield fed(unknown, {"start": -2})
 
 
 squeezed_slice_to_gather = [_squeezed_slices(), *_slices_that_gather_cannot_take()]

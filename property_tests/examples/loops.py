@@ -16,6 +16,7 @@ wide_k, wide_n, wide_s = (parameter(f"wide_{name}", "int64", ()) for name in "kn
 flag, trips, some = parameter("flag", "bool", ()), parameter("trips", "int64", ()), parameter("some", "float32", ["m"])
 TABLE, PAIR = np.arange(12, dtype=np.float32), constant([1.0, 2.0])
 ZERO, MOST, WIDE_MOST = constant(0, "int32"), 2**31 - 1, 2**63 - 1
+_NEVER = constant(False)
 is_small = op.Less(op.ReduceSum(a, keepdims=0), 1.0)
 
 
@@ -37,14 +38,15 @@ def carrying(
     count=(ZERO, k, k + 1), rows=(), used=(0, 3, 4), scanned=None, opset=18,
 ):  # fmt: skip
     """A Loop, or a Scan over `p` and `q`. Each state is (initial, before, after), or None."""
-    initial, before, after = zip(*filter(None, (first, second, count)), strict=True)
+    states = [*filter(None, (first, second, count))] or [(x, a, a)]
+    initial, before, after = zip(*states, strict=True)
     options = {"outputs": len(after) + len(rows)}
     if scanned:
         wholes = [parameter(name, "float32", [scanned, 2]) for name in ("ps", "qs")]
         body = Body([*before, p, q], [*after, *rows])
         loop = op.Scan(*initial, *wholes, body=body, num_scan_inputs=2, scan_input_directions=[0, 1], **options)
     else:
-        ends = op.Less(counters[0], 2) if limit is None and again == running else again
+        ends = op.Less(counters[0], 2) if limit is None and again != _NEVER else again
         loop = op.Loop(limit, go, *initial, body=Body([*counters, *before], [ends, *after, *rows]), **options)
     graph = graph_for(*[each for each in loop.outputs if each.index in used] or [loop], opset=opset)
     return fed(graph, {"trips": 3, "flag": True}, {"trips": 0, "flag": True, "m": 2}, {"trips": 1, "flag": False})
@@ -52,7 +54,7 @@ def carrying(
 
 def _ignoring_its_condition():
     """Without a first condition, ONNX ignores those of the body. ONNX Runtime does not, so it runs a stand-in."""
-    return carrying(go=None, again=constant(False))._replace(reference=carrying().graph)
+    return carrying(go=None, again=_NEVER)._replace(reference=carrying().graph)
 
 
 def _with_declared_rows():
@@ -97,12 +99,9 @@ skip_loop_without_steps = deviating(
 )
 inline_loop_of_one_step = deviating(
     carrying,
-    [*_STEPS, but(go=None), but(again=is_small), *(but(limit=limit, again=constant(False)) for limit in (2, None))],
+    [*_STEPS, but(go=None), but(again=is_small), *(but(limit=limit, again=_NEVER) for limit in (2, None))],
     [
-        *(
-            but(limit=limit, again=constant(False))
-            for limit in (0, trips, op.Reshape(trips, op.Max(op.Shape(some) - 2, 1)))
-        ),
+        *(but(limit=limit, again=_NEVER) for limit in (0, trips, op.Reshape(trips, op.Max(op.Shape(some) - 2, 1)))),
         but(limit=2, used=range(5)),
         but(limit=2, again=is_small),
         but(go=flag),

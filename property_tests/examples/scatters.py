@@ -46,7 +46,7 @@ scatter_to_concat = deviating(
     ],
     [
         *(but(columns=columns, listed=listed) for columns in ((0, 4, 2), (3, 1, -1)) for listed in (False, True)),
-        *(but(shape=("n", "w"), columns=columns) for columns in ((-1, 1, 1), (0, 2, 1))),
+        *(but(shape=("n", "w"), columns=columns) for columns in ((-3, -1, 1), (0, 2, 1))),
         but(shape=(3, "w"), rows=(1, 2, 1), columns=(0, 2, 1), joined=True),
         but(shape=(3, 4), columns=(0, 4, 2), joined=True),
         but(shape=(3, 4), rows=(0, 0, 1), joined=True),

@@ -47,7 +47,7 @@ def _two_slices_of_an_open_axis(draw):
 
 merge_slices = [
     _any_two_slices() | _two_slices_of_an_open_axis(),
-    graph_for(op.Slice(op.Slice(fir.parameter("x", "float32", ["n"]), [0], [-END]), [0], [-END])),
+    graph_for(op.Slice(op.Slice(fir.parameter("x", "float32", ["n"]), [0], [-2]), [0], [-END])),
 ]
 
 
