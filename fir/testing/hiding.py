@@ -1,6 +1,7 @@
 """Hides what is known of values, as an operator of another domain does in a real model."""
 
-from fir.ir import DECLARED, Attrs, Draft, DType, Fact, Graph, InPort, OutPort, Tensor
+from fir.formats import to_onnx
+from fir.ir import DECLARED, Attrs, Draft, DType, Fact, Graph, InPort, OutPort, Tensor, UnsupportedError
 from fir.testing.choices import Chooser
 
 _DOMAIN = "com.microsoft"  # ONNX Runtime runs its operators, and fir knows none of them
@@ -27,7 +28,17 @@ def with_hidden_values(graph: Graph, chooser: Chooser) -> Graph:
         copy = _opaque_copy(draft, port, shown)
         for reader in _readers(graph, port):
             draft.connect(copy, reader)
-    return draft.commit().with_header(opsets=graph.header.opsets.set(**{_DOMAIN: 1}))
+    hidden = draft.commit().with_header(opsets=graph.header.opsets.set(**{_DOMAIN: 1}))
+    # An opset may need what is hidden: a rank, or axes that are computed from sizes. No file holds such a graph.
+    return hidden if _is_writable(hidden) or not _is_writable(graph) else graph
+
+
+def _is_writable(graph: Graph) -> bool:
+    try:
+        to_onnx(graph)
+    except UnsupportedError:
+        return False
+    return True
 
 
 def _readers(graph: Graph, port: OutPort) -> list[InPort]:
