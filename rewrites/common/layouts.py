@@ -3,12 +3,16 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from fir.ir import EMPTY, Tensor
+from fir.ir import EMPTY, DType, Tensor
 from fir.ops import REDUCE_OPS, STANDARD, Operand, Value
 from rewrites.common.operands import from_front
 from rewrites.common.runtime_patterns import is_in_layer_norm
 
 Perm: TypeAlias = tuple[int, ...]
+
+# ONNX Runtime computes the elements that do not fill a vector by other code, which differs in the last bit.
+_BY_POSITION = frozenset({"Acos", "Asin", "Atan", "Celu", "Cos", "Elu", "Log", "Mish", "Selu", "Sin", "Softplus"})
+_BY_POSITION_UNLESS_FLOAT32 = frozenset({"Exp", "Sigmoid", "Tanh"})
 
 
 def inverse(perm: Sequence[int]) -> Perm:
@@ -37,7 +41,7 @@ class Restated(NamedTuple):
     data: int = 1
     attrs: Mapping[str, Any] = EMPTY
     operands: tuple[tuple[int, Operand], ...] = ()
-    exact: bool = True  # False if the layout decides in which order floats are added
+    exact: bool = True  # False if the layout decides the rounding, as it does the order of a sum
 
 
 def restated(node: Value, perm: Perm) -> Restated | None:
@@ -46,9 +50,15 @@ def restated(node: Value, perm: Perm) -> Restated | None:
         return None
     if STANDARD[node.op].elementwise:
         ranks = [each.rank for each in node.operands if each]
-        return Restated(perm, len(node.operands)) if node.rank == len(perm) and None not in ranks else None
+        if node.rank != len(perm) or None in ranks:
+            return None
+        return Restated(perm, len(node.operands), exact=not _rounds_by_position(node))
     data = node.operand(0) if node.op in _RESTATE else None
     return _RESTATE[node.op](node, perm) if data and data.rank == len(perm) else None
+
+
+def _rounds_by_position(node: Value) -> bool:
+    return node.op in _BY_POSITION or (node.op in _BY_POSITION_UNLESS_FLOAT32 and node.dtype is not DType.FLOAT32)
 
 
 def _has_several_exponents(node: Value) -> bool:

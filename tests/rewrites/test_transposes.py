@@ -79,6 +79,14 @@ def test_a_reduction_over_the_image_needs_no_last_transpose():
     assert optimized(classifier, exact=True).op_counts["Transpose"] == 2
 
 
+@pytest.mark.parametrize(("function", "dtype"), [("Atan", "float32"), ("Tanh", "float64")])
+def test_a_function_whose_last_bit_depends_on_the_position_is_passed_only_inexactly(function, dtype):
+    x = fir.parameter("x", dtype, [3, 5])
+    graph = fir.build([x], op.Transpose(op(function)(op.Transpose(x))))
+    assert rewrites.optimize(graph, exact=True).op_counts["Transpose"] == 2
+    assert rewrites.optimize(graph).op_counts == {function: 1}
+
+
 def test_nothing_moves_where_nothing_cancels():
     x, other = (fir.parameter(name, "float32", [2, 2, 2, 2]) for name in ("x", "other"))
     shared = op.Relu(op.Transpose(x, FIRST)) + other
