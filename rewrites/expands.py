@@ -110,7 +110,7 @@ def _computes_alike(old: Value, new: Value) -> bool:
     if old.op == "Div" and not old.dtype.is_float:  # whether 0 or -1 makes it fail depends on what is broadcast
         divisor = new.operands[1]
         return divisor is not None and divisor.tensor is not None and bool((divisor.tensor.array > 0).all())
-    if old.op != "Where" or not old.dtype.is_float:
+    if old.op != "Where" or (old.dtype and not old.dtype.is_float):
         return True
     # It keeps or drops the sign of a -0.0 depending on whether the last operand and the condition are broadcast.
     branches = [each.tensor for each in new.operands[1:] if each]

@@ -95,11 +95,11 @@ def _concat(node: Value, perm: Perm) -> Restated | None:
 
 def _index_of_extreme(node: Value, perm: Perm) -> Restated:
     result = perm if node.attrs["keepdims"] else _without((node.attrs["axis"],), perm)
-    return _along_axis(node, perm)._replace(result=result, exact=not _is_float(node))
+    return _along_axis(node, perm)._replace(result=result, exact=not _may_be_float(node))
 
 
-def _is_float(node: Value) -> bool:
-    return any(each and each.dtype.is_float for each in node.operands[:1])
+def _may_be_float(node: Value) -> bool:
+    return any(each and (each.dtype.is_float or not each.dtype) for each in node.operands[:1])
 
 
 def _gather(node: Value, perm: Perm) -> Restated | None:
@@ -121,7 +121,7 @@ def _reduce(node: Value, perm: Perm) -> Restated | None:
     if node.dtype.is_integer and node.dtype.bits > 32 and node.op not in ("Squeeze", "ReduceMax", "ReduceMin"):
         return None  # runtimes sum these as doubles, so the order shows
     result = perm if node.attrs.get("keepdims") else _without(axes, perm)
-    exact = node.op == "Squeeze" or not _is_float(node)
+    exact = node.op == "Squeeze" or not _may_be_float(node)
     return Restated(result, operands=((1, sorted(_moved(axes, perm))),), exact=exact)
 
 

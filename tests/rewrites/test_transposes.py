@@ -87,6 +87,13 @@ def test_a_function_whose_last_bit_depends_on_the_position_is_passed_only_inexac
     assert rewrites.optimize(graph).op_counts == {function: 1}
 
 
+def test_a_sum_of_unknown_dtype_may_round():
+    opaque = op("com.example::Anything")(x := fir.parameter("x", "float32", [3, 5]))
+    graph = fir.build([x], op.ReduceSum(op.Transpose(opaque, (1, 0)), [0, 1], keepdims=0))
+    assert "Transpose" in rewrites.optimize(graph, exact=True).op_counts
+    assert "Transpose" not in rewrites.optimize(graph).op_counts
+
+
 def test_nothing_moves_where_nothing_cancels():
     x, other = (fir.parameter(name, "float32", [2, 2, 2, 2]) for name in ("x", "other"))
     shared = op.Relu(op.Transpose(x, FIRST)) + other
