@@ -42,7 +42,8 @@ def remove_minus_zero(m: Match) -> Value | None:
 @rule(P.Pow(x, k))
 def remove_first_power(m: Match) -> Value | None:
     """Pow(x, 1) is x."""
-    return None if m[x].dtype is DType.INT64 else _unless_enlarged(m, 1)  # runtimes take that through doubles
+    may_round = m[x].dtype in (DType.INT64, DType.UNDEFINED)  # runtimes take an int64 through doubles
+    return None if may_round else _unless_enlarged(m, 1)
 
 
 @rule(P("Sum", "Mean", "Max", "Min")(x))

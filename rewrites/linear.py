@@ -31,9 +31,9 @@ def merge_constants_of_sum(m: Match) -> Value | None:
     varying, constants = [each for each in terms if each.tensor is None], [each.tensor for each in terms if each.tensor]
     if not varying or len(constants) < 2 or not m.root.dtype.is_native:
         return None
-    total: Affine | None = Affine(varying[0])
+    total: Affine | None = Affine(m.root)
     for each in constants:
-        total = total and total.then(Affine(varying[0], None, each.array.astype(np.float64)))
+        total = total and total.then(Affine(m.root, None, each.array.astype(np.float64)))
     if not total or not total.is_representable():
         return None
     return op.Sum(*varying, Tensor.of(total.shift, m.root.dtype))

@@ -3,8 +3,9 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from fir.ir import DType
 from property_tests.examples.listing import blurred, filled, listed
-from property_tests.examples.tables import given
+from property_tests.examples.tables import given, untyped
 
 
 @st.composite
@@ -28,3 +29,4 @@ reciprocal_to_division = [
     *blurred(_x * (filled(1, 2, 1) / _y)),
     *listed(given("x", 8, dtype="int32") * (np.int32(1) / (op.Abs(given("y", 8, dtype="int32")) + 2))),
 ]
+remove_first_power = listed(op.Cast(op.Pow(untyped(given("x", 16, dtype="int64")), np.int64(1)), DType.INT64))

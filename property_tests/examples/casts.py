@@ -12,7 +12,7 @@ _WHOLE = st.sampled_from([DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DTyp
 
 
 @st.composite
-def merge_casts(draw):
+def _two_casts(draw):
     kinds = draw(st.sampled_from([_FLOATS, _WHOLE, _FLOATS | _WHOLE]))
     source, middle, target = draw(kinds), draw(kinds), draw(kinds)
     x = fir.parameter("x", source, [16])
@@ -32,3 +32,4 @@ def _through_float8(*saturates):
 # ONNX Runtime copies where the types are the same, but by the specification an infinity saturates.
 remove_same_type_cast = [Case(_through_float8(0, 1), reference=_through_float8(1))]
 cast_like_to_cast = listed(op.Cast(op.CastLike(_x, untyped(given("y", 2, dtype="int32"))), DType.FLOAT32))
+merge_casts = [_two_casts, *listed(op.Cast(op.Cast(given("x", 16, dtype="uint8"), DType.BOOL), DType.FLOAT32))]

@@ -5,6 +5,7 @@ import fir
 from fir import op
 from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick
+from property_tests.examples.tables import given
 
 
 @st.composite
@@ -19,5 +20,10 @@ def _two_clamps(draw):
     return graph_of(draw, [x], result)
 
 
-_two = fir.constant(np.float32(2))
-merge_clamps = [_two_clamps, *listed(op.Relu(op.Max(_two, _two)))]
+_x, _two = given("x", 40), fir.constant(np.float32(2))
+merge_clamps = [
+    _two_clamps,
+    *listed(
+        op.Relu(op.Max(_two, _two)), op.Min(op.Max(_x, np.float32("nan")), _two), op.Max(op.Relu(_x), np.float32("nan"))
+    ),
+]

@@ -20,5 +20,6 @@ collapse_linear_chain = [
 merge_constants_of_sum = [
     *listed(op.Sum(filled(1e6), _x, filled(-1e6), filled(1))),
     fed(graph_for(op.Sum(filled(2e38), _x, filled(2e38))), x=filled(-2e38, 3)),
+    fed(graph_for(op.Sum(filled(2e38), untyped(_x), filled(2e38))), x=filled(-2e38, 3)),
     in_bfloat16(lambda x, dtype: op.Sum(filled(2, dtype=dtype), x, filled(4, dtype=dtype)), 3),
 ]

@@ -4,9 +4,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.ir import DType
-from property_tests.examples.listing import listed
+from property_tests.examples.listing import filled, listed
 from property_tests.examples.shaped import graph_of, pick
-from property_tests.examples.tables import given, unshaped, untyped
+from property_tests.examples.tables import fed, given, graph_for, unshaped, untyped
 
 
 @st.composite
@@ -47,3 +47,11 @@ compare_cast_condition = [
 _vague = unshaped(given("c", 3, dtype="bool"))
 _a, _b, _d = (given(name, *shape, dtype="int32") for name, shape in zip("abd", ([3], [3], [1, 3]), strict=True))
 merge_wheres = [_nested_wheres, *listed(op.Where(_vague, op.Where(_vague, _a, _d), _b))]
+swap_negated_where = [
+    fed(
+        graph_for(op.Cast(op.Where(op.Not(_flags), untyped(given("a", 16)), untyped(given("b", 16))), DType.FLOAT32)),
+        a=filled(-0.0, 16),
+        b=filled(-0.0, 16),
+        c=[True, False] * 8,
+    )
+]

@@ -4,11 +4,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 import fir
-from fir import dims, op
+from fir import op
 from fir.testing import Case, arrays
 from property_tests.examples.listing import listed
 from property_tests.examples.shaped import graph_of, pick
-from property_tests.examples.tables import given, graph_for
+from property_tests.examples.tables import given, graph_for, some
 
 
 @st.composite
@@ -25,7 +25,7 @@ def _windows(pool, fill):
     """With `ceil_mode`, a last window that starts in the pool's own padding is skipped."""
     padded = op.Pad(op.Relu(given("x", 1, 1, 2, 2)), [0, 0, 0, 0, 0, 0, 1, 0], np.float32(fill))
     around = op.Pad(op.Relu(given("x", 1, 1, 1, 2)), [0, 0, 1, 0, 0, 0, 1, 0], np.float32(fill))
-    late = op.Pad(op.Relu(given("x", 1, 1, dims.symbol("h", 1, 9), 2)), [0, 0, 0, 0, 0, 0, 1, 0], np.float32(fill))
+    late = op.Pad(op.Relu(given("x", 1, 1, some("h"), 2)), [0, 0, 0, 0, 0, 0, 1, 0], np.float32(fill))
     window = {"kernel_shape": (2, 1)}
     return listed(
         pool(padded, window, strides=(2, 1), ceil_mode=1),

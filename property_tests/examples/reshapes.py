@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import Case, arrays
-from property_tests.examples.listing import listed, numbers
+from property_tests.examples.listing import blurred, listed, numbers
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
-from property_tests.examples.tables import given, unshaped
+from property_tests.examples.tables import fed, given, graph_for, some, unshaped
 
 
 def regrouped(draw, data, sizes):
@@ -86,10 +86,18 @@ def _flat_product(data, weights, bias=None, *, to):
 
 
 _rows, _pairs, _open = given("x", 2, 2, 4), given("x", "n", 2, 4), given("x", "a", "b", 4)
+_wide, _counts = given("x", some("p"), "n", "a", "b"), unshaped(given("x", 2, dtype="int64"))
+_squares = given("x", "n", 2, 2)
+_sizes, _column, _single = sizes_in(_wide), given("x", 2, 1), given("x", 1)
 
+remove_idle_reshape = [
+    *blurred(op.Reshape(_column, op.Shape(_column, end=1)), op.Unsqueeze(_single, op.Shape(_single))),
+    fed(graph_for(op.Reshape(_counts, op.Abs(_counts))), x=[1, 2]),
+]
 make_reshape_constant = [
     _regrouping,
     *listed(op.Reshape(given("x", 0), target(size_of(given("y", "n"), 0), 0), allowzero=1)),
+    Case(graph_for(op.Reshape(_wide, target(*_sizes[:2], _sizes[2] * _sizes[3]))), [{"x": numbers(2, 0, 2, 2)}]),
 ]
 batch_matrix_product = [
     _folded_gemm,
@@ -97,6 +105,7 @@ batch_matrix_product = [
         _flat_product(_rows, unshaped(given("w", 2, 4, 4)), to=[2, 4, 4]),
         _flat_product(_rows, numbers(4, 4), unshaped(given("c", 4)), to=[2, 2, 4]),
         _flat_product(_pairs, numbers(4, 4), op.Flatten(-_pairs, axis=2), to=[-1, 2, 4]),
+        op.Reshape(op.Flatten(_squares) @ numbers(4, 4), op.Shape(_squares)),
         _flat_product(_open, numbers(4, 4), to=op.Gather(op.Shape(_open), [1, 0, 2])),
     ),
 ]

@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 from fir import dims, op
 from fir.ir import DType
-from property_tests.examples.listing import listed
+from property_tests.examples.listing import listed, numbers
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
 from property_tests.examples.tables import fed, given, graph_for
 
@@ -41,7 +41,21 @@ read_sizes_further_up = [
     _read_sizes,
     fed(graph_for(op.Gather(_doubled, 1), op.Tile(_doubled, given("times", 1, dtype="int64"))), times=[2]),
 ]
+
+
+def _steps_of_window():
+    """The size is (h - k) // 2 + 2, where h - k may be -1, which a Div would round up."""
+    signal, kernel = given("x", 1, 1, "h"), given("w", 1, 1, "k")
+    steps = size_of(op.Conv(signal, kernel, pads=(1, 1), strides=(2,)), 2)
+    graph = graph_for(steps - 2, steps - 1, size_of(signal, 2) - size_of(kernel, 2))
+    return fed(graph, x=numbers(1, 1, 2), w=numbers(1, 1, 3))
+
+
 compute_sizes_cheaply = [
     _computed_sizes,
-    *listed((op.Concat(op.Cast(_narrow, DType.INT64), [5], axis=0), _narrow)),
+    _steps_of_window(),
+    *listed(
+        (op.Concat([5], op.Cast(_narrow, DType.INT64), axis=0), _narrow),
+        op.Unsqueeze(op.Mod(op.Squeeze(op.Shape(given("x", "n")), [0]), -2, fmod=1), [0]),
+    ),
 ]

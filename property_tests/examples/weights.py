@@ -139,6 +139,7 @@ fold_linear_backward = [
     *listed(
         _square @ numbers(4, 1) * numbers(4),
         _square @ numbers(4, 0) * 2.0,
+        _signal @ numbers(4) * -numbers(4),
         _normalized(_square, scale=(1, 4), bias=(1, 4)) * 2.0,
         _normalized(_square, bias=(4, 4)) * 2.0,
         op.Gemm(_square, numbers(4, 4), filled(1e6, 4)) - 1e6,
@@ -163,6 +164,7 @@ fold_linear_backward_across_reshapes = [
     _layer_moves_step,
     *listed(
         op.Transpose(op.Conv(_signal, _kernel, numbers(4)) + numbers(4), (0, 2, 1)) * 2.0,
+        op.Transpose(_square / numbers(4, 4)) * 2.0,
         op.Transpose(_normalized(given("x", 3, 1), (1,), (1,), outputs=2).outputs[1]) * 2.0,
         op.Transpose(_square @ numbers(4, 4)) * -numbers(4, 4),
         op.Transpose(_square @ numbers(4, 1)) * -numbers(4, 1),
@@ -174,6 +176,7 @@ fold_linear_backward_across_reshapes = [
 _training = op.BatchNormalization(_square, *_STATISTICS, training_mode=1, outputs=3)
 fold_linear_forward_across_reshapes = [
     _step_moves_layer,
+    fed(graph_for(op.Reshape(_square * numbers(4), given("sizes", "k", dtype="int64")) @ numbers(4, 4)), sizes=[4, 4]),
     *listed(op.Transpose(op.Transpose(_training)) @ numbers(4, 4)),
     *listed(op.Transpose(given("x", 1, 4) * numbers(4, 1)) @ numbers(4, 4)),
     *blurred(op.Transpose(_square * numbers(4, 1), (1, 0)) @ numbers(4, 4)),
