@@ -4,7 +4,7 @@ from fir import dims, op
 from fir.ir import DType
 from property_tests.examples.listing import listed, numbers
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
-from property_tests.examples.tables import fed, given, graph_for
+from property_tests.examples.tables import fed, given, graph_for, some
 
 
 def _measured(draw):
@@ -35,7 +35,7 @@ def _computed_sizes(draw):
 
 _x = given("x", "n", "m")
 _doubled = op.Shape(op.Concat(_x, _x, axis=0))
-_narrow = op.Cast(op.Shape(given("x", dims.symbol("n", 0, 99))), DType.INT32)
+_narrow = op.Cast(op.Shape(given("x", some("n"))), DType.INT32)
 
 read_sizes_further_up = [
     _read_sizes,
@@ -45,9 +45,9 @@ read_sizes_further_up = [
 
 def _steps_of_window():
     """The size is (h - k) // 2 + 2, where h - k may be -1, which a Div would round up."""
-    signal, kernel = given("x", 1, 1, "h"), given("w", 1, 1, "k")
+    signal, kernel = given("x", 1, 1, some("h")), given("w", 1, 1, dims.symbol("k", 1, 3))
     steps = size_of(op.Conv(signal, kernel, pads=(1, 1), strides=(2,)), 2)
-    graph = graph_for(steps - 2, steps - 1, size_of(signal, 2) - size_of(kernel, 2))
+    graph = graph_for(steps - 2, size_of(signal, 2) - size_of(kernel, 2))
     return fed(graph, x=numbers(1, 1, 2), w=numbers(1, 1, 3))
 
 
@@ -55,7 +55,7 @@ compute_sizes_cheaply = [
     _computed_sizes,
     _steps_of_window(),
     *listed(
-        (op.Concat([5], op.Cast(_narrow, DType.INT64), axis=0), _narrow),
+        (op.Concat([6], op.Cast(_narrow, DType.INT64), axis=0) - [1, -1], _narrow + 1),
         op.Unsqueeze(op.Mod(op.Squeeze(op.Shape(given("x", "n")), [0]), -2, fmod=1), [0]),
     ),
 ]
