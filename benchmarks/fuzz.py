@@ -25,10 +25,21 @@ import onnx
 import fir
 import rewrites
 from benchmarks.fuzzed import PEERS
-from fir.testing import RarelyFiresError, UnsoundError, check_pass, generator_in, lowers_tensorflow, rules_in
+from fir.testing import (
+    Case,
+    Fault,
+    RarelyFiresError,
+    UnsoundError,
+    check_pass,
+    generator_in,
+    lowers_tensorflow,
+    rules_in,
+)
 from fir.testing.checks import search_rule
+from fir.testing.judge import judge
 from fir.testing.sandbox import Sandbox
 from fir.testing.search import Search
+from fir.verify.runtime import CANNOT_RUN
 from property_tests import examples
 
 BATCH = 50  # graphs between two looks at the clock
@@ -100,8 +111,25 @@ def fuzz_fir(findings, seed):
         exact = each % 3 > 0
         pipeline = rewrites.PIPELINE.exact() if exact else rewrites.PIPELINE
         yield "whole graphs", partial(whole_graphs, findings, pipeline, exact=exact, seed=each)
-        search = Search(findings.counting(pipeline), exact=exact and rule.exact, seed=each, ignore=findings.is_known)
+        exact &= rule.exact
+        search = Search(
+            findings.counting(pipeline), exact=exact, seed=each, ignore=partial(is_passed_over, findings, exact)
+        )
         yield f"graphs for {rule.name}", partial(search_rule, search, rule, generator_in(examples, rule), BATCH // 3)
+
+
+def is_passed_over(findings, exact, fault):
+    return was_there_before(fault, exact) or findings.is_known(fault)
+
+
+def was_there_before(fault, exact):
+    """A reference says what its rule must give. The pipeline may instead leave a node that the runtime gets wrong."""
+    if fault.case.reference is None:
+        return False
+    try:
+        return not isinstance(judge(Case(fault.case.graph, [fault.feed]), fault.after, exact=exact), Fault)
+    except CANNOT_RUN:
+        return fault.kind in ("invalid", "fails to run")
 
 
 def whole_graphs(findings, function, **options):

@@ -8,7 +8,7 @@ import numpy as np
 from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, Tensor
 from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
-from fir.testing.stepping import steps
+from fir.testing.stepping import MisfitError, steps
 from fir.verify.closeness import is_float
 from fir.verify.runtime import Data
 
@@ -19,6 +19,8 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
         found = steps(graph, feed)
     except CrashedError:
         return "ONNX Runtime crashes on the original too, once its values lie elsewhere in memory"
+    except MisfitError as error:
+        return str(error)
     for part, node, operands, result in found:
         if node.op in (INPUT, CONSTANT):
             continue

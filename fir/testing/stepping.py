@@ -14,6 +14,10 @@ from fir.verify.runtime import Data, RunError
 _MOST_ITERATIONS = 64  # that are looked into, of one loop
 
 
+class MisfitError(RunError):
+    """The runtime hands a body a value that does not fit the type which the body declares."""
+
+
 class Step(NamedTuple):
     """One run of one node. An absent operand is None."""
 
@@ -24,7 +28,7 @@ class Step(NamedTuple):
 
 
 def steps(graph: Graph, feed: Feed) -> list[Step]:
-    """Every run of a node, inputs and constants included, with those in bodies. Raises `CrashedError`."""
+    """Every run of a node, inputs, constants and bodies included. Raises `CrashedError`, `MisfitError`."""
     found: list[Step] = []
     _run(graph, graph, feed, found)
     return found
@@ -75,6 +79,8 @@ def _loop(run: RunBody, operands: Sequence[Data], attrs: Mapping[str, Data]) -> 
     for index in range(_MOST_ITERATIONS if limit is None else min(limit.item(), _MOST_ITERATIONS)):
         if go is not None and not go.all():
             return
+        if index and go.shape != flag_shape and body.is_connected(flag := OutPort(body.inputs[1])):
+            raise MisfitError(f"a Loop's body reads a condition of shape {list(go.shape)} as {body.fact(flag)}")
         results = run(body, np.full(counter_shape, index, np.int64), np.full(flag_shape, True), *state, *captured)
         if results is None:
             return

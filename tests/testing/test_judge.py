@@ -153,3 +153,11 @@ def test_the_last_bit_in_a_scan_depends_on_where_a_row_lies():
     case = Case(scanned("a = Acos(row) r = Identity(a)"), [feed])
     assert judge(case, scanned("r = Acos(row)"), exact=True) == 1
     assert isinstance(judge(case, scanned("r = Asin(row)"), exact=True), Fault)
+
+
+def test_a_condition_must_fit_the_type_that_the_body_declares():
+    step = "b (int64 i, bool[1] c) => (bool d, int64 r) { d = Less(i, n) s = Shape(c) r = Size(s) }"
+    graph = parse(f"g (int64 n, bool go) => (int64[] y) {{ y = Loop(n, go) <body = {step}> }}")
+    once, twice = (exemption(graph, {"n": np.array(n), "go": np.array(True)}, exact=True) for n in (1, 2))
+    assert once is None
+    assert "reads a condition of shape []" in twice
