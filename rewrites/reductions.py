@@ -1,6 +1,5 @@
 """Reductions: one spelling for their axes, and fewer of them."""
 
-from fir.ir import DType, Tensor
 from fir.ops import RANK, REDUCE_OPS, Value, op
 from fir.rewriting import Match, P, attribute, ints, once, optional, others, rule, value
 from rewrites.common.operands import from_front
@@ -30,7 +29,7 @@ def normalize_reduce_axes(m: Match) -> Value | None:
         return op(m.root.op)(m[x], op.Range(0, op(RANK)(m[x]), 1), m[attrs])
     if operand and operand.ints == axes and not noop:
         return None
-    return op(m.root.op)(m[x], Tensor.of(axes, DType.INT64), m[attrs], noop_with_empty_axes=0)
+    return op(m.root.op)(m[x], axes, m[attrs], noop_with_empty_axes=0)
 
 
 def _is_range_over(axes: Value, data: Value) -> bool:

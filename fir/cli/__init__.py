@@ -5,9 +5,10 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from fir.cli.startup import hurry
 
@@ -24,8 +25,11 @@ COMMANDS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status: 0 done, 1 a check failed, 2 bad input or usage."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    parser = argparse.ArgumentParser(prog="fir", description="Optimize, inspect and verify neural-network graphs.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    # To ask for the terminal's width, argparse imports shutil and three compression libraries. Only help is worth it.
+    formatter = partial(argparse.HelpFormatter, width=None if {"-h", "--help"} & {*arguments} else 78)
+    make_parser: Any = partial(argparse.ArgumentParser, formatter_class=formatter)
+    parser = make_parser(prog="fir", description="Optimize, inspect and verify neural-network graphs.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=make_parser)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         if name in arguments[:1]:

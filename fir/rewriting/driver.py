@@ -65,6 +65,8 @@ class _Run:
 
     def _sweep(self, order: list[int]) -> None:
         self._enqueue(order)
+        if not self.visits:
+            self._visit_ends_of_known_chains(order)
         self._drain()
         while stage := next((stage for stage in _LATER_STAGES if self.deferred[stage]), 0):
             waiting, self.deferred[stage] = self.deferred[stage], {}
@@ -73,6 +75,19 @@ class _Run:
                     self.declined_at[stage, key] = self.changes, rules
                     if self._try(rules, key):
                         self._drain()
+
+    def _visit_ends_of_known_chains(self, order: list[int]) -> None:
+        """Inference has worked these out, so rules need not. Once the end is replaced, a whole chain goes unvisited."""
+        nodes, consumers = self.draft.nodes, self.draft.consumers
+        known = {
+            key: node
+            for key in order
+            if (node := nodes[key]).inputs and node.facts and (node.facts[0].contents or node.facts[0].value)
+        }
+        for key, node in known.items():
+            is_chain = any(port and port[0] in known for port in node.inputs)
+            if is_chain and key in nodes and not all(use[0] in known for use in consumers[key]):
+                self._visit(key, nodes[key])
 
     def _enqueue(self, keys: Iterable[int]) -> list[int]:
         new = [key for key in keys if key not in self.pending]

@@ -159,7 +159,7 @@ REWRITTEN = [
         "compute_sizes_cheaply",
         "float[N, 6, T] x | s = Shape(x) n = Gather(s, 0) t = Gather(s, 2) a = Unsqueeze(n, [0]) b = Unsqueeze(t, [0])"
         " y = Concat<axis = 0>(b, a)",
-        ["t = Shape(x)", "y = Gather(t, [2, 0])"],
+        ["s = Shape(x)", "y = Gather(s, [2, 0])"],
     ),
     (
         "compute_sizes_cheaply",
