@@ -157,7 +157,7 @@ def test_the_last_bit_in_a_scan_depends_on_where_a_row_lies():
 
 def test_a_condition_must_fit_the_type_that_the_body_declares():
     step = "b (int64 i, bool[1] c) => (bool d, int64 r) { d = Less(i, n) s = Shape(c) r = Size(s) }"
-    graph = parse(f"g (int64 n, bool go) => (int64[] y) {{ y = Loop(n, go) <body = {step}> }}")
-    once, twice = (exemption(graph, {"n": np.array(n), "go": np.array(True)}, exact=True) for n in (1, 2))
+    graph = parse(f"g (int64 n, bool[1] go) => (int64[] y) {{ y = Loop(n, go) <body = {step}> }}")
+    once, twice = (exemption(graph, {"n": np.array(n), "go": np.ones(1, bool)}, exact=True) for n in (1, 2))
     assert once is None
     assert "reads a condition of shape []" in twice
