@@ -36,6 +36,10 @@ reshape_without_allowzero = [
 resize_all_axes = [
     _resize_all_axes,
     graph_for(op.Resize(given("x", 2, 3), _EMPTY, _EMPTY, [5], axes=[1])),
+    fed(graph_for(op.Resize(given("x", 2, 3), given("roi", "n"), None, [5], axes=[1])), roi=[]),
+    graph_for(
+        op.Resize(given("x", 2, 3), [0.25, 1], None, [5], axes=[1], coordinate_transformation_mode="tf_crop_and_resize")
+    ),
 ]
 gemm_with_bias = [graph_for(op.Gemm(untyped(given("a", 2, 2)), untyped(given("b", 2, 2))))]
 power_of_one_dtype = [

@@ -117,6 +117,10 @@ CAUSAL = [
     _biased(op.Mean(_hiding(_SEEN))),
     _biased(doubled(_hiding(_SEEN), op.Min)),
     _added(_hiding(np.tri(3, dtype=bool))),
+    _added(
+        op.Where(np.tri(3, dtype=bool), op.Expand(_ZERO, op.Shape(given("rows", some("rows"), 1))), LOWEST),
+        q=(1, 2, 3, 4),
+    ),
     _added(_hiding(np.tri(1, 3, dtype=bool))),
     _added(op.Where(np.tri(3, dtype=bool), given("mask", 3, 3), LOWEST)),
     _added(_hiding(op.LessOrEqual(op.Range(0, 3, 1), _OTHERS))),

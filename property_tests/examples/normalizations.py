@@ -119,6 +119,7 @@ fuse_rms_normalization = [_fuse_rms_normalization, _root_mean_square(given("x", 
 scale_into_normalization = [
     _scale_into_normalization,
     _scaled(unshaped(given("x", 2, 3)), 2),
+    _scaled(given("x", 2, 3, 4, 5), given("factor", 2, 1, 4, 1)),
     _scaled(given("x", 2, some("n")), [2.0]),
     _scaled(given("x", 2, some("n")), [2.0], axis=0),
 ]

@@ -63,12 +63,12 @@ def resize_all_axes(m: Match) -> Value | None:
     region, factors, wanted = (
         each if each and each.fact.size != 0 else None for each in map(m.get, (roi, scales, sizes))
     )
+    # Any other mode ignores the region, which may then be empty.
+    crops = m[attrs]["coordinate_transformation_mode"] == "tf_crop_and_resize"
+    ends, whole = [*chosen, *(each + rank for each in chosen)], as_value([0] * rank + [1] * rank)
     return op.Resize(
         m[x],
-        region
-        and _spread(
-            region, [*chosen, *(each + rank for each in chosen)], cast_like(as_value([0] * rank + [1] * rank), region)
-        ),
+        _spread(region, ends, cast_like(whole, region)) if region and crops else None,
         factors and _spread(factors, chosen, as_value([1.0] * rank)),
         wanted and _spread(wanted, chosen, op.Shape(m[x])),
         m[attrs],

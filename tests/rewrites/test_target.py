@@ -231,3 +231,9 @@ def test_a_decomposition_fits_a_dtype_that_only_the_runtime_knows(name, dtype):
     lowered = rewrites.without(graph, [name])
     assert name not in lowered.op_counts
     assert_same_outputs(graph, lowered, {"x": np.array([1, -2, 3], dtype)}, rtol=1e-6)
+
+
+def test_a_region_that_resize_ignores_may_be_empty():
+    x, roi = fir.parameter("x", "float32", [2, 3]), fir.parameter("roi", "float32", ["n"])
+    graph = fir.build([x, roi], op.Resize(x, roi, None, [5], axes=[1]))
+    assert_same_outputs(graph, rewrites.convert_opset(graph, 13), feed(graph, n=0))
