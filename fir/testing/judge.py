@@ -12,7 +12,7 @@ from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
 from fir.testing.nudging import Licence, licence_of_exact
-from fir.testing.promise import drops_elements, exemption, overflows_on_the_way
+from fir.testing.promise import drops_elements, exemption, overflows_on_the_way, scores_rival_a_mask
 from fir.testing.rounding import beyond_rounding, structural_difference
 from fir.testing.running import CrashedError, run_each
 from fir.verify.closeness import exact_difference
@@ -94,7 +94,9 @@ def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: b
         drops_elements(original, feed) and drops_elements(_graph(after), feed)
     ):
         return True
-    return not exact and overflows_on_the_way(original, _graph(after), feed)
+    return not exact and any(
+        each(original, _graph(after), feed) for each in (overflows_on_the_way, scores_rival_a_mask)
+    )
 
 
 def _reference_misleads(case: Case, feed: Feed, want: list[Data], got: list[Data] | RunError) -> bool:

@@ -41,6 +41,14 @@ def drops_elements(graph: Graph, feed: Feed) -> bool:
     return any(training and (ratio is None or ratio) for ratio, training in settings)
 
 
+def scores_rival_a_mask(before: Graph, after: Graph, feed: Feed) -> bool:
+    """Whether Attention was fused from scores so large that a mask of -1e9 need not hide them."""
+    if after.op_counts.get("Attention", 0) <= before.op_counts.get("Attention", 0):
+        return False
+    products = (step for step in steps(before, feed) if step.node.op in ("MatMul", "Einsum"))
+    return any(step.result is not None and _magnitude(step.result) > 1e8 for step in products)
+
+
 def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
     """Whether reassociating numbers of extreme size made an intermediate overflow. A weight never may."""
     if not any(_is_extreme(step.result) for step in steps(before, feed)):
