@@ -49,6 +49,7 @@ cancel_reshapes_around = [
         _around(lambda flat: -op.Transpose(flat), (2, 2, 4), to=[2, 2, 4]),
         *(_around(partial(_deeply, depth), (2, 2, 4), to=[2, 2, 4]) for depth in (1, 14, 15, 16)),
         op.Reshape(op.Reshape(given("x", 3, 2, 2), [2, 2, 3]) + numbers(2, 1), [3, 2, 2]),
+        op.Reshape(op.Clip(given("x", 1, 3), None, given("top")), [1, 1, 1, 3]),
         op.Reshape(op.Reshape(given("a", 4, 1, 1), [2, 2]) @ op.Reshape(given("b", 4, 1, 1), [2, 2]), [4, 1, 1]),
     ),
 ]

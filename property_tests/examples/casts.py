@@ -32,4 +32,13 @@ def _through_float8(*saturates):
 # ONNX Runtime copies where the types are the same, but by the specification an infinity saturates.
 remove_same_type_cast = [Case(_through_float8(0, 1), reference=_through_float8(1))]
 cast_like_to_cast = listed(op.Cast(op.CastLike(_x, untyped(given("y", 2, dtype="int32"))), DType.FLOAT32))
-merge_casts = [_two_casts, *listed(op.Cast(op.Cast(given("x", 16, dtype="uint8"), DType.BOOL), DType.FLOAT32))]
+_LOSSY = ("uint8 bool float32", "uint32 bool int8", "float16 bfloat16 float16", "int8 uint64 float32")
+merge_casts = [
+    _two_casts,
+    *listed(
+        *(
+            op.Cast(op.Cast(given("x", 16, dtype=source), DType.of(middle)), DType.of(target))
+            for source, middle, target in map(str.split, _LOSSY)
+        )
+    ),
+]

@@ -68,6 +68,7 @@ reorder_channels_in_conv = [
     *listed(
         _convolved(op.Slice(_image, [-1], [0], [1], [-1]), channels=2),
         _convolved(op.Slice(_image, [0, -1], [9, -9], None, [1, -1])),
+        _convolved(op.CumSum(_reversed(_image), 1)),
         _convolved(op.Relu(_reversed(_image))),
         *(_convolved(op.Pad(_reversed(_image), np.eye(8, dtype=np.int64)[side]), channels=4) for side in (1, 5)),
         _convolved(_reversed(given("x", 1, "c", 2, 2))),

@@ -45,6 +45,7 @@ merge_equal_nodes = [
         _twins("Transpose", {}, {"perm": (3, 2, 1, 0)}, {"perm": (2, 1, 0, 3)}),
         _twins("MaxPool", *({"kernel_shape": (1, 1), "strides": each} for each in (None, (1, 1), (2, 1)))),
     ),
+    *listed(op.Equal(*_twins("RandomUniformLike", {}, {}))),
     fed(graph_for(*_twins("Squeeze", *(given(name, 1, dtype="int64") for name in "ab"))), a=[1], b=[3]),
 ]
 merge_equal_sizes = listed(

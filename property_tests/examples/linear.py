@@ -12,7 +12,7 @@ _x, _cube = given("x", 3), given("x", 3, 3, 3)
 collapse_linear_chain = [
     *blurred(_normalized(_cube) * 2.0 + 3.0, _normalized(_cube) + numbers(3), _normalized(_cube) * numbers(3)),
     *listed(op.ReduceMean(_x) + 1.0 + 2.0, given("x", 1) * numbers(0) * 2.0, untyped(_x) * numbers(3) * numbers(3)),
-    *listed(_x + 1e6 - 1e6),
+    *listed(_x + 1e6 - 1e6, (op.Tanh(_x) + 1.0) * 2.0, (2.0 / _x) * 3.0 + 1.0, _normalized(_cube / numbers(3))),
     fed(graph_for(_x * 1e18 * 1e30), x=numbers(3) * 1e-30),
     fed(graph_for(given("x", 3, dtype="float64") * 1e-200 * 1e-200), x=numbers(3, dtype="float64") * 1e300),
     in_bfloat16(lambda x, dtype: x * filled(2, dtype=dtype) * filled(4, dtype=dtype), 3),

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import Case, arrays
-from property_tests.examples.listing import listed
+from property_tests.examples.listing import blurred, listed, numbers
 from property_tests.examples.shaped import graph_of, pick
-from property_tests.examples.tables import given, graph_for, some
+from property_tests.examples.tables import fed, given, graph_for, some
 
 
 @st.composite
@@ -30,6 +30,7 @@ def _windows(pool, fill):
     return listed(
         pool(padded, window, strides=(2, 1), ceil_mode=1),
         pool(late, window, strides=(3, 1), ceil_mode=1),
+        pool(around, window),
         pool(around, window, dilations=(2, 1)),
         opset=19,
     )
@@ -38,11 +39,11 @@ def _windows(pool, fill):
 _average = partial(op.AveragePool, count_include_pad=1)
 _indexed = op.MaxPool(op.Pad(op.Relu(given("x", 1, 1, 3)), [0, 0, 1, 0, 0, 0]), kernel_shape=(2,), outputs=2)
 pad_into_max_pool = [_pooled(op.MaxPool, 0, -np.inf), *_windows(op.MaxPool, 0), *listed(_indexed.outputs)]
-pad_into_average_pool = [_pooled(_average, 0), *_windows(_average, 0)]
+pad_into_average_pool = [_pooled(_average, 0), *_windows(_average, 0), *_windows(_average, 1)]
 
 
 @st.composite
-def pad_into_conv(draw):
+def _padded_convolution(draw):
     """The third operand is the bias of a Conv, and of a ConvInteger the number that it pads with."""
     dtype, conv, shape = pick(draw, ("uint8", op.ConvInteger, ()), ("float32", op.Conv, (1,)))
     x = fir.parameter("x", dtype, [1, 1, pick(draw, 3, "h"), 2])
@@ -61,3 +62,12 @@ def _padded_text():
 
 
 merge_pads = [_padded_text()]
+_signal, _kernel = given("x", 1, 1, "n"), numbers(1, 1, 2)
+pad_into_conv = [
+    _padded_convolution,
+    *blurred(
+        op.Conv(op.Pad(_signal, [0, 0, 0, 0, 0, 0]), _kernel, auto_pad="SAME_UPPER"),
+        op.Conv(op.Pad(given("x", "n", 1, 3), [1, 0, 0, 0, 0, 0]), _kernel),
+    ),
+    fed(graph_for(op.Conv(op.Pad(_signal, [1, 0], None, given("axes", 1, dtype="int64")), _kernel)), axes=[2]),
+]

@@ -3,13 +3,13 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.listing import blurred
+from property_tests.examples.listing import blurred, listed
 from property_tests.examples.shaped import graph_of, pick
 from property_tests.examples.tables import fed, given, graph_for
 
 
 @st.composite
-def merge_reductions(draw):
+def _two_reductions(draw):
     x = fir.parameter("x", pick(draw, "float32", "int32"), [pick(draw, 2, 3, "n"), 3, 5])
     reduce, keepdims = pick(draw, op.ReduceMean, op.ReduceMean, op.ReduceSum, op.ReduceMax), pick(draw, 0, 1)
     inner = reduce(x, [pick(draw, 0, 1, -1)], keepdims=keepdims)
@@ -29,7 +29,8 @@ _cube, _column = given("x", 2, 3, 2), given("x", 3, 1)
 remove_idle_reduction = [
     fed(graph_for(op(name)(given("x", 1, 3), [0])), x=[[-0.0, np.nan, -np.inf]])
     for name in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceProd")
-]
+] + listed(op.ReduceMean(given("x", 16, 1, dtype="int64"), [1]))
+merge_reductions = [_two_reductions, *blurred(op.ReduceMean(op.ReduceMean(_cube, [0]), np.int64([])))]
 reshape_into_keepdims = [
     _reduced_then_reshaped,
     *blurred(op.Unsqueeze(op.ReduceMax(_cube, [1]), [1]), op.Squeeze(op.ReduceMax(_column, [0], keepdims=0), [0])),

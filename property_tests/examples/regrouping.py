@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
+from property_tests.examples.listing import listed
 from property_tests.examples.reshapes import sizes_in
 from property_tests.examples.shaped import graph_of, pick, target, tensor
-from property_tests.examples.tables import fed, given, graph_for
+from property_tests.examples.tables import fed, given, graph_for, unshaped
 
 
 @st.composite
@@ -29,5 +30,10 @@ def _unsqueezed_operand(draw):
     return graph_of(draw, [x, y], pick(draw, op.MatMul, op.Sub)(*operands))
 
 
+_raised = op.Unsqueeze(given("x", 2), [0])
 _anyhow = op.Reshape(given("x", 2), given("sizes", "k", dtype="int64"))
-broadcast_instead_of_unsqueezing = [_unsqueezed_operand, fed(graph_for(_anyhow - given("y", 2, 2)), sizes=[2, 1])]
+broadcast_instead_of_unsqueezing = [
+    _unsqueezed_operand,
+    fed(graph_for(_anyhow - given("y", 2, 2)), sizes=[2, 1]),
+    *listed(_raised * unshaped(given("y", 2)), op.Unsqueeze(given("y", 2), [1]) * -_raised),
+]

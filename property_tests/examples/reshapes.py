@@ -48,7 +48,12 @@ def _copying_a_size(draw):
     return graph_of(draw, [x], op.Reshape(inner, sizes))
 
 
-merge_reshapes = _two_regroupings() | _two_regroupings() | _copying_a_size()
+merge_reshapes = [
+    _two_regroupings,
+    _two_regroupings,
+    _copying_a_size,
+    *blurred(op.Reshape(op.Flatten(given("x", 2, 3, 4), axis=2), [0, 2, 2]), opset=13),
+]
 
 
 def _axes(draw):
@@ -105,6 +110,7 @@ batch_matrix_product = [
         _flat_product(_rows, unshaped(given("w", 2, 4, 4)), to=[2, 4, 4]),
         _flat_product(_rows, numbers(4, 4), unshaped(given("c", 4)), to=[2, 2, 4]),
         _flat_product(_pairs, numbers(4, 4), op.Flatten(-_pairs, axis=2), to=[-1, 2, 4]),
+        op.Unsqueeze(op.Reshape(given("x", 1, 1), [1]) @ numbers(1, 2), [0, 1]),
         op.Reshape(op.Flatten(_squares) @ numbers(4, 4), op.Shape(_squares)),
         _flat_product(_open, numbers(4, 4), to=op.Gather(op.Shape(_open), [1, 0, 2])),
     ),

@@ -75,6 +75,12 @@ def _between(work, shape=(3, 3), perm=(1, 0), back=None):
     return op.Transpose(work(op.Transpose(given("x", *shape), perm)), back or np.argsort(perm).tolist())
 
 
+def _with_setting(work, setting, dtype="int64"):
+    """The work's second operand is known only at run time."""
+    operand = given("setting", len(setting), dtype=dtype)
+    return fed(graph_for(_between(lambda data: work(data, operand))), setting=setting)
+
+
 def _requantized(scale, **attrs):
     return lambda data: op.DequantizeLinear(op.QuantizeLinear(data, scale, **attrs), scale, **attrs)
 
@@ -90,7 +96,6 @@ def _to_sizes(data):
 _bytes = given("x", 1, 2, 5, 5, dtype="uint8")
 _wide = given("x", 3, 19, 5, dtype="int64")
 _turned = [op.Transpose(given(name, 3, 3)) for name in "yz"]
-_pair = given("pair", 2, dtype="int64")
 _CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": np.float32([0, 0.5, 1, 1])}
 _IMAGE, _FIRST, _LAST = (2, 3, 3, 2), (0, 3, 1, 2), (0, 2, 3, 1)
 
@@ -113,7 +118,14 @@ _ODD_OPERANDS = [
     ),
     *listed(_between(lambda data: op.Pow(data, np.float32([[3], [2], [3]])), shape=(19, 3))),
     *listed(*(op.Transpose(op.ReduceSum(op.Transpose(_wide, (1, 2, 0)), [axis]), (2, 0, 1)) for axis in (0, 2))),
-    fed(graph_for(_between(lambda data: op.Pad(data, [1, 0, 0, 2], None, _pair))), pair=[1, 0]),
+    *listed(_between(op.ReduceMax), op.Transpose(op.Squeeze(unshaped(given("x", 1, 3, 3)), [0]), (0, 1))),
+    _with_setting(lambda data, axes: op.Pad(data, [1, 0, 0, 2], None, axes), [1, 0]),
+    _with_setting(lambda data, axes: op.Slice(data, [1], [3], axes), [1]),
+    _with_setting(lambda data, axes: op.Squeeze(op.Unsqueeze(data, axes), axes), [1]),
+    _with_setting(op.ReduceMax, [1]),
+    _with_setting(op.Pad, [1, 0, 0, 2]),
+    _with_setting(op.Tile, [1, 2]),
+    _with_setting(lambda data, scales: op.Resize(data, None, scales), [1, 2], "float32"),
 ]
 _SUMS = [
     *listed(*(_between(work, shape=(19, 17)) for work in (op.Softmax, lambda data: op.ReduceSum(data, [1])))),

@@ -130,6 +130,7 @@ def _gemm(data, *weights, bias=None, **attrs):
 
 
 _square, _signal = given("x", 4, 4), given("x", 2, 4, 4)
+_shifted = _square + 1.0
 _kernel, _no_kernel = numbers(4, 4, 1), numbers(0, 4, 1)
 _STATISTICS = [numbers(4) + index for index in range(4)]
 
@@ -139,6 +140,8 @@ fold_linear_backward = [
     *listed(
         _square @ numbers(4, 1) * numbers(4),
         _square @ numbers(4, 0) * 2.0,
+        op.Gemm(_square, numbers(4, 4), given("bias", 4)) * 2.0,
+        given("x", 4, 4, dtype="int32") @ numbers(4, 4, dtype="int32") * np.int32(2),
         _signal @ numbers(4) * -numbers(4),
         _normalized(_square, scale=(1, 4), bias=(1, 4)) * 2.0,
         _normalized(_square, bias=(4, 4)) * 2.0,
@@ -151,11 +154,20 @@ fold_linear_backward = [
 ]
 fold_linear_forward = [
     _step_then_layers,
+    *listed(
+        op.Conv(_signal + 1.0, numbers(4, 4, 2), pads=(0, 1)),
+        op.Conv(_signal + 1.0, numbers(4, 4, 2), auto_pad="SAME_UPPER"),
+        (op.Gemm(_shifted, numbers(4, 4)), op.Gemm(_shifted, given("w", 4, 4))),
+    ),
     _extreme(lambda x: _gemm(x * 1e30, 1e30), 1e-30),
     _extreme(lambda x: _gemm(x + 8.0, 1e38), -8),
 ]
 fold_scale_past_shift = [_two_steps_then_layer, *listed(op.Conv(_signal * 2.0 + 1.0, _no_kernel))]
-scale_into_gemm = [_scaled_gemm, _extreme(lambda x: _gemm(x, 1, alpha=1e-25) * 1e-25, 1e30)]
+scale_into_gemm = [
+    _scaled_gemm,
+    *listed(op.Gemm(given("x", 4, 4, dtype="float64"), numbers(4, 4, dtype="float64")) / 1.5),
+    _extreme(lambda x: _gemm(x, 1, alpha=1e-25) * 1e-25, 1e30),
+]
 scale_into_matrices = [
     _scaled_product,
     *listed(_signal @ numbers(4) * 2.0, given("x", "n", 4, 4) @ numbers(1, 4, 0) * 2.0),
@@ -169,7 +181,10 @@ fold_linear_backward_across_reshapes = [
         op.Transpose(_square @ numbers(4, 4)) * -numbers(4, 4),
         op.Transpose(_square @ numbers(4, 1)) * -numbers(4, 1),
     ),
-    *blurred(op.Transpose(_square @ numbers(4, 4)) * numbers(1, 1, 1)),
+    *blurred(
+        op.Transpose(_square @ numbers(4, 4)) * numbers(1, 1, 1),
+        op.Reshape(_square @ numbers(4, 4), [2, 2, 4]) * numbers(4),
+    ),
 ]
 
 
