@@ -52,7 +52,7 @@ merge_reshapes = [
     _two_regroupings,
     _two_regroupings,
     _copying_a_size,
-    *blurred(op.Reshape(op.Flatten(given("x", 2, 3, 4), axis=2), [0, 2, 2]), opset=13),
+    *blurred(op.Reshape(op.Unsqueeze(given("x", 2, 3, 4), [0]), [0, 0, -1]), opset=13),
 ]
 
 
