@@ -3,7 +3,7 @@
 from typing import Any
 
 from fir.ir import Fact, dims, tensor_fact
-from fir.ops.definition import Operator, operator
+from fir.ops.definition import Operator, demand, operator
 from fir.ops.elementwise import like_input
 
 
@@ -27,7 +27,12 @@ def attention(
     ]
 
 
-rotary_embedding = Operator("RotaryEmbedding", like_input)
+@operator("RotaryEmbedding")
+def rotary_embedding(x: Fact, *_: Fact | None, rotary_embedding_dim: int, num_heads: int = 0, **__: object) -> Fact:
+    width = x.shape[-1] if x.shape else None
+    head = width // (num_heads if x.rank == 3 and num_heads else 1) if isinstance(width, int) else 0
+    demand((rotary_embedding_dim or head) % 2 == 0, "it must turn an even number of elements")
+    return like_input(x)
 
 
 def _recurrent(x: Fact, w: Fact, r: Fact, *_: Fact | None, direction: str, layout: int, **attrs: Any) -> list[Fact]:

@@ -161,3 +161,11 @@ def test_a_condition_must_fit_the_type_that_the_body_declares():
     once, twice = (exemption(graph, {"n": np.array(n), "go": np.ones(1, bool)}, exact=True) for n in (1, 2))
     assert once is None
     assert "reads a condition of shape []" in twice
+
+
+def test_a_rotation_of_an_odd_width_is_invalid_though_the_runtime_runs_it():
+    data, table = fir.parameter("x", "float32", [1, 1, 1, None]), np.ones((1, 1, 2), np.float32)
+    graph = fir.build([data], op.RotaryEmbedding(data, table, table), opset=23)
+    even, odd = (exemption(graph, {"x": np.ones((1, 1, 1, width), np.float32)}, exact=True) for width in (4, 5))
+    assert even is None
+    assert "even number" in odd
