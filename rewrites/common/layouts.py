@@ -58,6 +58,8 @@ def restated(node: Value, perm: Perm) -> Restated | None:
 
 
 def _rounds_by_position(node: Value) -> bool:
+    if node.op in ("Min", "Max"):  # which of 0.0 and -0.0 wins
+        return _may_be_float(node)
     return node.op in _BY_POSITION or (node.op in _BY_POSITION_UNLESS_FLOAT32 and node.dtype is not DType.FLOAT32)
 
 

@@ -87,6 +87,13 @@ def test_a_function_whose_last_bit_depends_on_the_position_is_passed_only_inexac
     assert rewrites.optimize(graph).op_counts == {function: 1}
 
 
+def test_the_layout_decides_which_zero_is_the_lesser():
+    x = fir.parameter("x", "float32", [3, 5])
+    graph = fir.build([x], op.Transpose(op.Min(op.Transpose(x), np.zeros((5, 1), "float32"))))
+    assert rewrites.optimize(graph, exact=True).op_counts["Transpose"] == 2
+    assert rewrites.optimize(graph).op_counts == {"Min": 1}
+
+
 def test_a_sum_of_unknown_dtype_may_round():
     opaque = op("com.example::Anything")(x := fir.parameter("x", "float32", [3, 5]))
     graph = fir.build([x], op.ReduceSum(op.Transpose(opaque, (1, 0)), [0, 1], keepdims=0))
