@@ -58,8 +58,8 @@ def restated(node: Value, perm: Perm) -> Restated | None:
 
 
 def _rounds_by_position(node: Value) -> bool:
-    if node.op in ("Min", "Max"):  # which of 0.0 and -0.0 wins
-        return _may_be_float(node)
+    if node.op in ("Min", "Max", "Where"):  # whether a -0.0 keeps its sign
+        return node.dtype.is_float or not node.dtype
     return node.op in _BY_POSITION or (node.op in _BY_POSITION_UNLESS_FLOAT32 and node.dtype is not DType.FLOAT32)
 
 

@@ -87,11 +87,12 @@ def test_a_function_whose_last_bit_depends_on_the_position_is_passed_only_inexac
     assert rewrites.optimize(graph).op_counts == {function: 1}
 
 
-def test_the_layout_decides_which_zero_is_the_lesser():
+@pytest.mark.parametrize(("name", "first"), [("Min", []), ("Where", [np.arange(3) > 0])])
+def test_the_layout_decides_the_sign_of_a_zero(name, first):
     x = fir.parameter("x", "float32", [3, 5])
-    graph = fir.build([x], op.Transpose(op.Min(op.Transpose(x), np.zeros((5, 1), "float32"))))
+    graph = fir.build([x], op.Transpose(op(name)(*first, op.Transpose(x), np.zeros((5, 1), "float32"))))
     assert rewrites.optimize(graph, exact=True).op_counts["Transpose"] == 2
-    assert rewrites.optimize(graph).op_counts == {"Min": 1}
+    assert rewrites.optimize(graph).op_counts == {name: 1}
 
 
 def test_a_sum_of_unknown_dtype_may_round():
