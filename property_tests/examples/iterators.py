@@ -78,6 +78,7 @@ loop_to_scan = deviating(
             for index in (lambda _: i - 1, lambda _: i * 0, lambda _: -i, lambda _: op.Unsqueeze(i, [0]))
         ),
         *(but(limit=limit) for limit in (lambda size: size - 1, lambda _: trips)),
+        but(length=_NEVER_EMPTY, limit=lambda _: 2),
         but(length="t"),
         but(go=flag),
         but(again=op.Less(i, 1)),

@@ -23,7 +23,7 @@ def _done(step=i, ends=lengths, test=op.GreaterOrEqual):
 def cell_loop(
     steps=3, batch=SIZE, starts=(SIZE, SIZE), features=SIZE, axis=0, order=None, index=i, limit=same, again=running,
     done=(None, None, None), idle=(h, c, 0.0), stacked=same, then=same, scan=False, count=None, deeper=None,
-    outer=(), opset=18, **spelling,
+    choose=op.Where, outer=(), opset=18, **spelling,
 ):  # fmt: skip
     """A loop over a cell. `done` and `idle` mask h, c and the stacked output; `count` starts a further state."""
     x = parameter("x", "float32", [*[steps, batch][:: -1 if axis else 1], features])
@@ -31,7 +31,7 @@ def cell_loop(
     row = parameter("row", "float32", None) if scan else op.Gather(data, index, axis=axis)
     new_h, new_c = cell(row, h, c, **spelling)
     *results, output = (
-        new if mask is None else op.Where(mask, old, new)
+        new if mask is None else choose(mask, old, new)
         for mask, old, new in zip(done, idle, (new_h, new_c, stacked(new_h, new_c)), strict=True)
     )
     own = [h, c]
@@ -89,6 +89,9 @@ _LOOPS = [
     *(but(steps=steps) for steps in (1, _NEVER_EMPTY)),
     *(but(starts=starts) for starts in ((1, SIZE), ("m", 1), (_ZEROS, _ZEROS))),
     *(but(batch=batch) for batch in (1, "n")),
+    but(batch="n", starts=("n", "n")),
+    _masked(batch="n", starts=("n", 1)),
+    _masked(_done(test=op.Less), choose=lambda going, old, new: op.Where(going, new, old)),
     but(axis=1),
     but(index=-1 - i),
     but(order=Reversal(0)),
@@ -106,7 +109,7 @@ _LOOPS = [
 _OTHER_LOOPS = [
     but(steps="t"),
     but(again=op.Less(i, 1)),
-    but(index=-1 - i, limit=_two_at_most),
+    but(index=-1 - i, limit=_two_at_most, steps=_NEVER_EMPTY),
     but(order=Reversal(0), limit=_two_at_most),
     but(order=Reversal(0, lengths)),
     but(stacked=lambda _, new_c: new_c),
@@ -132,10 +135,12 @@ _OTHER_LOOPS = [
     _masked(deeper=same),
     _masked(scan=True, count=1),
     _masked(index=-1 - i),
+    _masked(limit=lambda size: op.Min(size, op.Max(op.ReduceMin(lengths, keepdims=0), 1))),
     *(_masked(order=order) for order in (Reversal(0), Reversal(0, other_lengths))),
     _masked(order=Reversal(0, lengths), limit=lambda _: 1),
     _masked(order=Reversal(0, lengths), limit=lambda size: _longest(size, other_lengths)),
-    *(_padded(**options) for options in (but(mode="edge"), but(value=1.0), but(before=1), but(short=-1))),
+    *(_padded(**options) for options in (but(mode="edge"), but(value=1.0), but(before=1))),
+    _padded(short=parameter("u", "int64", ())),
     _masked(limit=_longest, then=lambda rows, _: -rows),
 ]  # fmt: skip
 loop_to_lstm = deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS])
