@@ -34,7 +34,7 @@ def _sliced(sums, step=1):
 
 def _after_some_columns(sums):
     skipped = op.Slice(ones, [0], [1])
-    return op.Split(sums, op.Concat(op.Reshape(skipped, [1]), [SIZE] * 4, axis=0), axis=1, outputs=5).outputs[1:]
+    return op.Split(sums, op.Concat([1], op.Reshape(skipped, [1]), [SIZE] * 4, axis=0), axis=1, outputs=6).outputs[2:]
 
 
 def _joined(x, h):
@@ -81,7 +81,7 @@ OTHER_CELLS = [
     *(but(into=into) for into in (
         lambda i, c, _: i + c @ SQUARE, lambda i, _, x: i + (x * PEEP + 1.0),
         lambda i, *_: i + PEEP[:, None], lambda i, c, x: x * PEEP + h @ SQUARE,
-        lambda i, *_: op.Slice(i, [0], [1], [1]),
+        lambda i, *_: op.Slice(i, [0], [1], [1]), lambda i, _, x: i + x / SQUARE,
         lambda i, *_: op.Slice(i, [0], [1], [0]), lambda i, *_: op.Split(i, [1, 1], axis=0, outputs=2).outputs[1],
         lambda i, *_: op.Slice(i, [-1], [-9], [1], [-1]), lambda i, c, x: i + op.Slice(c * PEEP, [0], [SIZE], [1]),
     )),
@@ -99,5 +99,5 @@ OTHER_CELLS = [
     but(features="m", sums=_joined),
     but(features=4 * SIZE, sums=lambda x, h: x * B + h @ R) | _ACTIVATED_AT_ONCE,
     but(starts=(SIZE, parameter("narrow", "float32", [SIZE, "u"]))),
-    but(sums=lambda x, h: op.Concat(x, h, axis=1) @ weights(2 * SIZE, 4 * SIZE + 1), parts=_after_some_columns),
+    but(sums=lambda x, h: op.Concat(x, h, axis=1) @ weights(2 * SIZE, 4 * SIZE + 2), parts=_after_some_columns),
 ]  # fmt: skip
