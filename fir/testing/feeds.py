@@ -93,7 +93,7 @@ def _axes(name: str, fact: Fact, witness: Witness | None, random: np.random.Gene
 
 def first_shape(declared: Sequence[Dim]) -> tuple[int, ...]:
     """The shape at which an input without a witness is first fed."""
-    return tuple(_within_bounds(dim, _DEFAULT_SIZE) for dim in declared)
+    return tuple(within_bounds(dim, _DEFAULT_SIZE) for dim in declared)
 
 
 def _resized(given: Mapping[Dim, int], plan: str, static: list[int], random: np.random.Generator) -> dict[Dim, int]:
@@ -104,8 +104,8 @@ def _resized(given: Mapping[Dim, int], plan: str, static: list[int], random: np.
             return int(random.choice([size, size, size, 1, 1, 0, 2, 7, *static[-3:]]))
         return {"given": size, "grown": size + growth, "ones": 1, "empty": 0 if size == emptied else size}[plan]
 
-    return {dim: _within_bounds(dim, resized(size)) for dim, size in given.items()}
+    return {dim: within_bounds(dim, resized(size)) for dim, size in given.items()}
 
 
-def _within_bounds(dim: Dim, size: int) -> int:
+def within_bounds(dim: Dim, size: int) -> int:
     return int(min(max(size, dims.low(dim)), dims.high(dim)))

@@ -25,7 +25,7 @@ from fir.ir.facts import contradicts
 from fir.ops import STANDARD
 from fir.ops.kernels import opset_objection, typing_of
 from fir.testing.choices import Chooser
-from fir.testing.feeds import Case, Feed, first_shape
+from fir.testing.feeds import Case, Feed, first_shape, within_bounds
 from fir.testing.generators import Drawn
 from fir.testing.hiding import with_hidden_values
 from fir.testing.neighbours import editable_attributes, other_array, other_attribute, relatives_of
@@ -73,9 +73,7 @@ def _fitted(feed: Feed, graph: Graph) -> Feed:
         sized = array
         if fact.shape and contradicts(fact, Fact(fact.dtype, array.shape)):
             had = (*[1] * len(fact.shape), *array.shape)[-len(fact.shape) :]
-            sized = np.resize(
-                array, [new if type(new) is int else old for new, old in zip(fact.shape, had, strict=True)]
-            )
+            sized = np.resize(array, [within_bounds(new, old) for new, old in zip(fact.shape, had, strict=True)])
         with np.errstate(all="ignore"):
             fitted[name] = sized.astype(fact.dtype.numpy, copy=False)
     return fitted

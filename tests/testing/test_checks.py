@@ -1,6 +1,7 @@
 """The checks catch each kind of fault, and let rounding pass."""
 
 import os
+from random import Random
 
 import numpy as np
 import onnx
@@ -11,6 +12,9 @@ import fir
 from fir import op
 from fir.rewriting import P, constant, rule, scalar, siblings, value
 from fir.testing import Case, RarelyFiresError, UnsoundError, check_pass, check_rule
+from fir.testing.choices import Chooser, varying
+from fir.testing.generators import Drawn
+from fir.testing.near_misses import near_miss
 from fir.testing.sandbox import CrashError, Sandbox
 from tests.support import run
 
@@ -149,3 +153,15 @@ def test_a_pattern_that_gets_no_graphs_is_told_why(pattern, cause):
 def test_a_pattern_takes_no_text_or_array_for_an_operand(operand):
     with pytest.raises(fir.RuleError, match="an operand in a pattern"):
         P.Add(x, operand)
+
+
+def test_a_near_miss_keeps_given_feeds_within_its_declared_sizes():
+    graph = fir.build([data := fir.parameter("x", "float32", ["n"])], op.Neg(data))
+    drawn = Drawn(Case(graph, [{"x": np.zeros(0, np.float32)}]), {}, 0, {})
+    misses = filter(None, (near_miss(drawn, Chooser(varying({}, Random(seed), 1))) for seed in range(200)))
+    sizes = [
+        (fir.dims.low(declared), fed)
+        for case, *_ in misses
+        for declared, fed in zip(case.graph.shape(case.graph.port("x")) or (), case.feeds[0]["x"].shape, strict=False)
+    ]
+    assert (1, 1) in sizes and all(least <= fed for least, fed in sizes)
