@@ -83,8 +83,12 @@ def _expands_that_matter():
         pairs = permutations((0.0, -0.0, np.nan), 2)
         yield fed(graph_for(op(name)(*operands)), *({"x": [a], "y": np.full(shape, b)} for a, b in pairs))
     yield graph_for(-square + expanded([1], [9]))
-    for slot in range(3):
+    for slot, hidden in product(range(3), (False, True)):
         operands = [fir.parameter(name, "bool" if name == "c" else "float32", [1]) for name in "cxy"]
+        if hidden:  # their dtype is then unknown
+            operands[1:] = (
+                op.Reshape(op("com.microsoft::ExpandDims")(each, np.int32(0)), [1]) for each in operands[1:]
+            )
         operands[slot] = op.Expand(operands[slot], [9])
         yield fed(graph_for(op.Where(*operands)), *({"c": [c], "x": [-0.0], "y": [-0.0]} for c in (False, True)))
     like = op.Shape(fir.parameter("like", "int32", ["n"]))

@@ -28,9 +28,10 @@ def _all_rows(x):
     return 0, size_of(x, 0), 1
 
 
-def _without_coordinates():
-    x, y = (parameter(name, "float32", [2]) for name in "xy")
-    return graph_for(op.ScatterND(x, np.zeros(0, np.int64), y))
+def _with_too_few_coordinates():
+    x = parameter("x", "float32", [3])
+    yield graph_for(op.ScatterND(x, np.zeros(0, np.int64), -x))
+    yield graph_for(op.ScatterND(x, [[[0], [1], [2]]], op.Unsqueeze(-x, [0])))
 
 
 scatter_to_concat = deviating(
@@ -56,4 +57,4 @@ scatter_to_concat = deviating(
         but(shape=("n", "n"), columns=_all_rows, mirrored=True),
     ],
 )
-scatter_to_concat.append(_without_coordinates())
+scatter_to_concat += _with_too_few_coordinates()
