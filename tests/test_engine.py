@@ -178,3 +178,10 @@ def test_a_body_keeps_the_ranks_that_it_found_itself():
     body = fir.Body([row], [op.Neg(op.Transpose(table, (0, 1)))], [table])
     graph = fir.build([table, rows], op.Scan(rows, body=body, num_scan_inputs=1))
     assert rule(P.Transpose(x, (0, 1)))(lambda m: m[x])(graph) is graph
+
+
+@pytest.mark.parametrize("opset", [10, 13])
+def test_a_rank_stays_known_where_the_opset_needs_it_for_an_axis(opset):
+    data = fir.parameter("x")
+    graph = fir.build([data], op.Softmax(op.Transpose(data, (0, 1)), axis=1), opset=opset)
+    assert (rule(P.Transpose(x, (0, 1)))(lambda m: m[x])(graph) is graph) == (opset < 13)

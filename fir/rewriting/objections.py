@@ -10,6 +10,8 @@ from fir.ops.spelling import write
 
 Pairs = Sequence[tuple[OutPort, OutPort]]
 
+_RANKLESS_AXES_SINCE = 13
+
 
 def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int], spare_before: int) -> str | None:
     """Why new values, just added to the draft as the nodes `created`, may not replace old ones; None if they may."""
@@ -18,8 +20,8 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
         was, now = nodes[old[0]].facts[old[1]], nodes[new[0]].facts[new[1]]
         if contradicts(was, now):
             return f"the replacement is {now}, not {was}"
-        if now.shape is None and was.shape is not None and _body_needs_rank(draft, old, new[0] in created):
-            return "the rank of the replacement is unknown, and a body depends on it"
+        if now.shape is None and was.shape is not None and _needs_rank(draft, old, new[0] in created):
+            return "the rank of the replacement is unknown, and a body or the opset depends on it"
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
@@ -30,9 +32,13 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
     return None
 
 
-def _body_needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
-    """A body is inferred anew from its owner's operands alone, and a runtime needs the ranks of what it stacks."""
-    if draft.header.depth and "::" not in draft.nodes[old[0]].op:
+def _needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
+    """A body is inferred anew from its owner's operands alone, and a runtime needs the ranks of what it stacks.
+
+    An old opset needs the rank of an operand to spell an axis.
+    """
+    is_standard = "::" not in draft.nodes[old[0]].op
+    if is_standard and (draft.header.depth or (draft.header.opset < _RANKLESS_AXES_SINCE and not is_inherited)):
         return True
     return not is_inherited and any(bodies_of(draft.nodes[user].attrs) for user, _ in draft.consumers[old[0]])
 
