@@ -85,4 +85,6 @@ class _Region:
             return {"axis": len(self.new) + self.kept - 1}
         if node.op == "MatMul" and self.kept == 2 and all(each and (each.rank or 0) >= 2 for each in node.operands):
             return {}
+        if node.op == "Pow" and not self.kept:  # the last size decides whether a runtime multiplies a power out
+            return None
         return dict(node.attrs) if STANDARD[node.op].elementwise else None

@@ -46,7 +46,7 @@ class Restated(NamedTuple):
 
 def restated(node: Value, perm: Perm) -> Restated | None:
     """How the node works on operands that are transposed by `perm`, if it can."""
-    if is_in_layer_norm(node) or _has_several_exponents(node):
+    if is_in_layer_norm(node) or _is_unsteady_power(node):
         return None
     if STANDARD[node.op].elementwise:
         ranks = [each.rank for each in node.operands if each]
@@ -60,12 +60,16 @@ def restated(node: Value, perm: Perm) -> Restated | None:
 def _rounds_by_position(node: Value) -> bool:
     if node.op in ("Min", "Max", "Where"):  # whether a -0.0 keeps its sign
         return node.dtype.is_float or not node.dtype
+    if node.op == "Pow":  # a cube is multiplied out, or not, as the last size suits the runtime
+        return not any(each and each.tensor is not None and each.tensor.array.item() != 3 for each in node.operands[1:])
     return node.op in _BY_POSITION or (node.op in _BY_POSITION_UNLESS_FLOAT32 and node.dtype is not DType.FLOAT32)
 
 
-def _has_several_exponents(node: Value) -> bool:
-    """Runtimes square and cube by multiplying where a whole row has one exponent, which the layout decides."""
-    return node.op == "Pow" and any(each and each.fact.size != 1 for each in node.operands[1:])
+def _is_unsteady_power(node: Value) -> bool:
+    """Runtimes multiply out where a row has one exponent, which the layout decides. Integers then wrap, not round."""
+    if node.op != "Pow":
+        return False
+    return not node.dtype.is_float or any(each and each.fact.size != 1 for each in node.operands[1:])
 
 
 def may_restate(operator: str) -> bool:

@@ -95,6 +95,13 @@ def test_the_layout_decides_the_sign_of_a_zero(name, first):
     assert rewrites.optimize(graph).op_counts == {name: 1}
 
 
+@pytest.mark.parametrize(("dtype", "exponent", "left"), [("float32", 2, 0), ("float32", 3, 2), ("int64", 2, 2)])
+def test_the_layout_decides_whether_a_power_is_multiplied_out(dtype, exponent, left):
+    x = fir.parameter("x", dtype, ["a", "b"])
+    graph = fir.build([x], op.Transpose(op.Pow(op.Transpose(x), exponent)))
+    assert rewrites.optimize(graph, exact=True).op_counts.get("Transpose", 0) == left
+
+
 def test_a_sum_of_unknown_dtype_may_round():
     opaque = op("com.example::Anything")(x := fir.parameter("x", "float32", [3, 5]))
     graph = fir.build([x], op.ReduceSum(op.Transpose(opaque, (1, 0)), [0, 1], keepdims=0))
