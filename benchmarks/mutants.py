@@ -53,7 +53,12 @@ class Guards:
         self.sources, self.followed = sources, set()
 
     def at(self, node, owner):
-        if isinstance(node, ast.If):
+        if isinstance(node, ast.If | ast.IfExp) and "why" in owner.name:  # it declines by returning a reason
+            yield from self.weakened(node.test, False, owner)
+        elif isinstance(node, ast.comprehension):
+            for test in node.ifs:
+                yield from self.weakened(test, True, owner)
+        elif isinstance(node, ast.If):
             yield from self.branches(node.test, node.body[0], (node.orelse or [None])[0], owner)
             if not node.orelse and not declines(node.body[0]) and any(map(succeeds, ast.walk(node))):
                 yield from self.weakened(node.test, True, owner)
@@ -124,7 +129,7 @@ def declines(node):
         return node.value is None or declines(node.value)
     if isinstance(node, ast.Constant):
         return node.value is None or node.value is False
-    return isinstance(node, ast.Continue) or (isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "miss")
+    return isinstance(node, ast.Continue | ast.Break) or getattr(getattr(node, "func", None), "attr", "") == "miss"
 
 
 def succeeds(node):
