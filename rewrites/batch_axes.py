@@ -87,4 +87,6 @@ class _Region:
             return {}
         if node.op == "Pow" and not self.kept:  # the last size decides whether a runtime multiplies a power out
             return None
+        if node.op == "Clip" and set(self.old) <= {1}:  # its bounds would pass for data, and must stay scalars
+            return None
         return dict(node.attrs) if STANDARD[node.op].elementwise else None

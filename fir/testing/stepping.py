@@ -79,7 +79,7 @@ def _loop(run: RunBody, operands: Sequence[Data], attrs: Mapping[str, Data]) -> 
     for index in range(_MOST_ITERATIONS if limit is None else min(limit.item(), _MOST_ITERATIONS)):
         if go is not None and not go.all():
             return
-        if index and go.shape != flag_shape and body.is_connected(flag := OutPort(body.inputs[1])):
+        if index and go is not None and go.shape != flag_shape and body.is_connected(flag := OutPort(body.inputs[1])):
             raise MisfitError(f"a Loop's body reads a condition of shape {list(go.shape)} as {body.fact(flag)}")
         results = run(body, np.full(counter_shape, index, np.int64), np.full(flag_shape, True), *state, *captured)
         if results is None:

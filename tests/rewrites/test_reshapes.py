@@ -98,3 +98,10 @@ def test_a_squeeze_may_name_an_axis_twice():
     graph = parse("""g (float[1, 1, 1, N] x) => (y) <int64[2] twice = {1, 1}, int64[1] once = {1}> {
         a = Squeeze(x, twice)  y = Squeeze(a, once) }""")
     assert lines(reshapes.merge_squeezes(graph))[0] == "y = Squeeze(x, [1, 2])"
+
+
+def test_the_bounds_of_a_clip_between_reshapes_stay_scalars():
+    before = parse("""g (float[2, 1, 3] x) => (float[1, 1, 2, 3] y)
+        <int64[2] flat = {2, 3}, int64[4] deep = {1, 1, 2, 3}, float low = {0.5}>
+        { r = Reshape(x, flat) c = Clip(r, low) y = Reshape(c, deep) }""")
+    assert_same_outputs(before, rewrites.optimize(before), {"x": np.arange(6, dtype=np.float32).reshape(2, 1, 3)})
