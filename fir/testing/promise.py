@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, Tensor
+from fir.ops.definition import has_negative_zero
 from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
 from fir.testing.stepping import MisfitError, steps
@@ -78,6 +79,8 @@ def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> 
             return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
+    if node.op == "Relu" and result.dtype == np.float16 and has_negative_zero(operands[0]):
+        return "its neighbours decide which kernel ONNX Runtime takes, and only one keeps the sign of a -0.0"
     if node.op == "Einsum" and not is_float(result) and math.prod(map(_magnitude, operands)) > 2**31:
         return "its sums may overflow, which ONNX Runtime wraps, rounds or clamps as the sizes suit it"
     if node.op in ("Cast", "CastLike") and is_float(operands[0]) and result.dtype.kind in "iu":

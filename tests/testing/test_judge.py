@@ -169,3 +169,12 @@ def test_a_rotation_of_an_odd_width_is_invalid_though_the_runtime_runs_it():
     even, odd = (exemption(graph, {"x": np.ones((1, 1, 1, width), np.float32)}, exact=True) for width in (4, 5))
     assert even is None
     assert "even number" in odd
+
+
+def test_only_a_float16_relu_may_lose_the_sign_of_a_zero():
+    def reason(dtype, number):
+        data = fir.parameter("x", dtype, [1])
+        return exemption(fir.build([data], op.Relu(data)), {"x": np.array([number], dtype)}, exact=True)
+
+    assert reason("float16", -0.0)
+    assert reason("float16", -1.0) is reason("float32", -0.0) is None
