@@ -85,7 +85,8 @@ class _Region:
             return {"axis": len(self.new) + self.kept - 1}
         if node.op == "MatMul" and self.kept == 2 and all(each and (each.rank or 0) >= 2 for each in node.operands):
             return {}
-        if node.op == "Pow" and not self.kept:  # the last size decides whether a runtime multiplies a power out
+        # The last size decides whether a runtime multiplies a power out, and whether it keeps the sign of a -0.0.
+        if not self.kept and (node.op == "Pow" or (node.op in ("Where", "Min", "Max") and node.dtype.is_float)):
             return None
         if node.op == "Clip" and set(self.old) <= {1}:  # its bounds would pass for data, and must stay scalars
             return None

@@ -105,3 +105,10 @@ def test_the_bounds_of_a_clip_between_reshapes_stay_scalars():
         <int64[2] flat = {2, 3}, int64[4] deep = {1, 1, 2, 3}, float low = {0.5}>
         { r = Reshape(x, flat) c = Clip(r, low) y = Reshape(c, deep) }""")
     assert_same_outputs(before, rewrites.optimize(before), {"x": np.arange(6, dtype=np.float32).reshape(2, 1, 3)})
+
+
+def test_a_where_of_floats_keeps_its_last_size():
+    before = parse("""g (bool c, float[9] x, float z) => (float[9, 1] y)
+        <int64[2] square = {3, 3}, int64[2] tall = {9, 1}>
+        { r = Reshape(x, square) w = Where(c, r, z) y = Reshape(w, tall) }""")
+    assert rewrites.optimize(before, exact=True).op_counts["Reshape"] == 2
