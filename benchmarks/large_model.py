@@ -34,8 +34,10 @@ def beside_a_copy(gigabytes, folder, results):
     source = folder / "model.onnx"
     fir.save(layers(round(gigabytes * 1e9 / (4 * WIDTH**2))), source, external_data=True)
     commands = {"cp": ["cp", f"{source}.data", results], "fir": [*FIR, "optimize", source, "-o", results / "out.onnx"]}
-    rows = [[name, *measure(command, 3, lambda: empty(results))] for name, command in commands.items()]
-    rows.append(["fir, over its last output", *measure(commands["fir"], 3)])
+    rows = []
+    for name, command in commands.items():
+        rows.append([name, *measure(command, 3, lambda: empty(results))])
+        rows.append([f"{name}, over its last output", *measure(command, 3)])
     print_table([f"{Path(f'{source}.data').stat().st_size / 1e9:.1f} GB", "Seconds", "MB"], rows)
 
 
