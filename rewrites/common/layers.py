@@ -89,7 +89,8 @@ class Layer(NamedTuple):
             return Affine(self.node)
         if self.bias.tensor is None:
             return None
-        numbers = self.bias.tensor.array.astype(np.float64) * self.node.attrs.get("beta", 1.0)
+        with np.errstate(all="ignore"):
+            numbers = self.bias.tensor.array.astype(np.float64) * self.node.attrs.get("beta", 1.0)
         return Affine(self.node, None, np.asarray(numbers) if self.axis == -1 else self._spread(numbers))
 
     def _spread(self, per_output: Array) -> Array:
