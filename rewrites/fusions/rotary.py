@@ -57,6 +57,8 @@ def fuse_partial_rotary_embedding(m: Match) -> Value | None:
     whole, start, width = first
     if not width or (start, second[:2]) != (0, (whole, width)):  # a width of 0 would stand for the whole head
         return None
+    if second[2] % 2:  # the specification forbids an odd head, though ONNX Runtime takes one
+        return None
     return op.RotaryEmbedding(whole, m[cos], m[sin], m[attrs], rotary_embedding_dim=width)
 
 

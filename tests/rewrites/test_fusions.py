@@ -167,3 +167,11 @@ def test_a_rotation_of_no_elements_is_not_one_of_all():
     turned, passed = op.Split(x, [0, 4], axis=3, outputs=2).outputs
     graph = fir.build([x], op.Concat(op.RotaryEmbedding(turned, table, table), passed, axis=3), opset=23)
     assert_same_outputs(graph, rewrites.fusions.rotary.fuse_partial_rotary_embedding(graph), {"x": floats(1, 2, 3, 4)})
+
+
+@pytest.mark.parametrize(("rest", "fuses"), [(2, True), (3, False)])
+def test_only_an_even_head_is_rotated_in_part(rest, fuses):
+    x, table = fir.parameter("x", "float32", [1, 2, 3, 2 + rest]), floats(1, 3, 1)
+    turned, passed = op.Split(x, [2, rest], axis=3, outputs=2).outputs
+    graph = fir.build([x], op.Concat(op.RotaryEmbedding(turned, table, table), passed, axis=3), opset=23)
+    assert (rewrites.fusions.rotary.fuse_partial_rotary_embedding(graph) is not graph) == fuses
