@@ -5,8 +5,8 @@ import fir
 from fir import op
 from fir.ir import dims
 from fir.testing import Case
-from property_tests.examples.deviations import fed, graph_for
 from property_tests.examples.shaped import END, either_way, graph_of, pick
+from property_tests.examples.tables import fed, graph_for
 
 
 @st.composite

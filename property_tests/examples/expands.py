@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.deviations import but, deviating
 from property_tests.examples.shaped import graph_of, pick, size_of, target
+from property_tests.examples.tables import fed, graph_for
 
 
 def _filled(number, by_expand=True):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.ir import DType
-from property_tests.examples.deviations import fed, graph_for, parsed
 from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pick, tensor
+from property_tests.examples.tables import fed, graph_for, parsed
 
 
 @st.composite

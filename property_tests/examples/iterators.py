@@ -4,8 +4,9 @@ from itertools import permutations
 
 from fir.ir import DType, dims
 from fir.ops import Body, op, parameter
-from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.deviations import but, deviating
 from property_tests.examples.loops import as_float, flag, i, int32, k, running, some, trips
+from property_tests.examples.tables import fed, graph_for
 from rewrites.control.order import Reversal
 
 state, start = parameter("state", "float32", None), parameter("start", "float32", [2])

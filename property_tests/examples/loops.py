@@ -6,7 +6,8 @@ import numpy as np
 
 from fir.ir import DType, dims
 from fir.ops import Body, Value, constant, op, parameter
-from property_tests.examples.deviations import but, deviating, fed, graph_for, parsed
+from property_tests.examples.deviations import but, deviating
+from property_tests.examples.tables import fed, graph_for, parsed
 
 i, running = parameter("i", "int64", ()), parameter("running", "bool", ())
 IN_LISTS = parameter("i", "int64", [1]), parameter("running", "bool", [1])

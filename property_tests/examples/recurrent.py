@@ -5,9 +5,10 @@ import numpy as np
 from fir.ir import DType, dims
 from fir.ops import Body, constant, op, parameter
 from property_tests.examples.cells import CELLS, OTHER_CELLS, SIZE, c, cell, h, ones, same
-from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.deviations import but, deviating
 from property_tests.examples.iterators import flipped
 from property_tests.examples.loops import i, running
+from property_tests.examples.tables import fed, graph_for
 from rewrites.control.order import Reversal
 
 h2, c2 = (parameter(name, "float32", [None, None]) for name in ("h2", "c2"))

@@ -4,8 +4,9 @@ import numpy as np
 
 from fir.ir import dims
 from fir.ops import constant, op, parameter
-from property_tests.examples.deviations import but, deviating, fed, graph_for
+from property_tests.examples.deviations import but, deviating
 from property_tests.examples.shaped import size_of
+from property_tests.examples.tables import fed, graph_for
 
 
 def assignment(shape=("n", 4), rows=None, columns=(1, 3, 1), listed=False, mirrored=False, axis=-1, joined=False):

@@ -3,8 +3,8 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.deviations import graph_for, never_run, parsed
 from property_tests.examples.shaped import graph_of, pick, tensor
+from property_tests.examples.tables import graph_for, never_run, parsed
 
 _WITH_OPTIONALS = st.sampled_from([15, 16, 18, 21])
 

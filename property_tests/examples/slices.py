@@ -2,8 +2,8 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from property_tests.examples.deviations import graph_for, never_run
 from property_tests.examples.shaped import END, either_way, graph_of, pick, size_of, target, tensor
+from property_tests.examples.tables import graph_for, never_run
 
 
 def _bound(draw, data, axis, *likely):

@@ -1,10 +1,12 @@
-"""What the listed graphs are written with. Each is one step from a graph on which its rule fires."""
+"""What one listed case is written with: its values, the graph around them, and its feeds."""
 
 import numpy as np
+import onnx
 
 import fir
 from fir import dims, op
-from fir.ir import INPUT
+from fir.ir import INPUT, DType
+from fir.ops import Body
 from fir.testing import Case
 from fir.testing.scene import reachable
 
@@ -41,8 +43,31 @@ def graph_for(*outputs, opset=18):
     return fir.build(inputs, {f"y{index}": each for index, each in enumerate(outputs)}, opset=opset)
 
 
-def fed(graph, **feed):
-    return Case(graph, [{name: np.array(data, graph.dtype(graph.port(name)).numpy) for name, data in feed.items()}])
+def parsed(text):
+    return fir.load(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 18, "local": 1]> {text}'))
+
+
+def fed(graph, *settings, **shared):
+    """A case with a feed for each setting, or with one. A setting and the keywords give inputs and named sizes.
+
+    Other sizes are 3, and other inputs hold ordinary numbers.
+    """
+    random = np.random.default_rng(0)
+
+    def array(name, setting):
+        fact = graph.fact(graph.port(name))
+        if name in setting:
+            return np.asarray(setting[name]).astype(fact.dtype.numpy)
+        shape = [n if isinstance(n, int) else max(setting.get(str(n), 3), dims.low(n)) for n in fact.shape or ()]
+        return random.normal(0, 1, shape).astype(fact.dtype.numpy)
+
+    return Case(graph, [{name: array(name, shared | each) for name in graph.input_names} for each in settings or [{}]])
+
+
+def never_run(value):
+    """A case with this value in a branch that is not taken, where a valid model may hold a node that would fail."""
+    branches = {"then_branch": Body([], [op.Cast(value, DType.FLOAT32)]), "else_branch": Body([], [fir.constant(1.0)])}
+    return fed(graph_for(op.If(given("taken", dtype="bool"), **branches)), taken=False)
 
 
 def stated(graph, name, *shape):
