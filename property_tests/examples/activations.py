@@ -70,6 +70,7 @@ fuse_gelu = [
     _gelu(_X / _ROOT + 1),
     _gelu(_X / (_X + _ROOT)),
     _gelu(_X / 0),
+    _gelu(op.Mul(np.ones((400, 1, 3), "float32"), np.float32(2)) * _X),  # too large for inference to fold
     _gelu(_X / _ROOT + doubled(_X, op.Add)),
     _gelu((vague := unshaped(given("x", 3))) / np.full((1, 1), _ROOT, "float32"), vague),
     _tanh_gelu(op.Pow(_X, 4)),

@@ -30,6 +30,7 @@ _MATRIX = given("x", "n", "m")
 _ROWS, _COLUMNS = (op.Shape(_MATRIX, start=axis, end=axis + 1) for axis in (0, 1))
 reshape_without_allowzero = [
     _reshaped(_MATRIX, _COLUMNS, _ROWS),
+    *(fed(_reshaped(x := given("x", "n", size), [size], op.Shape(x, end=1)), n=0) for size in (1, 3)),
     fed(_reshaped(given("x", 2, 3), given("a", 1, dtype="int64"), given("b", 1, dtype="int64")), a=[3], b=[-1]),
     fed(_reshaped(given("x", 2, 3), [1], given("a", 1, dtype="int64"), given("b", 1, dtype="int64")), a=[3], b=[-1]),
 ]

@@ -102,6 +102,9 @@ _SHAPES = [
     attending((some("batch"), 3, 4), scores=lambda s: op.Unsqueeze(s, [1])),
     attending(_OPEN, scores=lambda s: op.Unsqueeze(op.Squeeze(s, [1]), [0])),
     attending(scores=merged, shares=lambda s: split(op.Softmax(s))),
+    attending(shares=lambda s: op.Reshape(op.Softmax(op.Reshape(s, [2, 3, 1, 9])), s.shape)),
+    attending(scores=lambda s: op.Reshape(s, unshaped(op.Shape(s)))),
+    attending((2, 3, some("length"), 4), each=lambda x: op.Concat(x, x, x, axis=2)),
 ]
 _PRODUCTS = [
     attending(product=_einsum("bhid,bhjd,bhjd->bhij", given("more", 2, 3, 3, 4))),
@@ -130,6 +133,8 @@ _STEPS = [
     attending(scores=lambda s: op.Tanh(op.Tanh(s) * 2) * 3),
     attending(scores=lambda s: s - -1e9),
     attending(scores=op.Neg),
+    attending(shares=lambda s: op.Reshape(-op.Softmax(s), s.shape)),
+    attending(shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=10)), to=1)),
     attending(dtype="float16", shares=_through_float32),
     attending(dtype="float16", scores=op.Neg),
     attending(dtype="float16", shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=1) + given("mask", 3, 3)), to=10)),

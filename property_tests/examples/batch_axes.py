@@ -45,6 +45,7 @@ cancel_reshapes_around = [
     _folded_heads,
     *listed(
         _around(op.Relu, "abc", to=_swapped_sizes),
+        _around(lambda flat: op.Clip(flat, None, 1.0), (2, 2, 4), to=[2, 2, 4]),
         _around(op.Max, "abc", "bac", to=lambda first, _: op.Shape(first)),
         _around(lambda flat: -op.Transpose(flat), (2, 2, 4), to=[2, 2, 4]),
         *(_around(partial(_deeply, depth), (2, 2, 4), to=[2, 2, 4]) for depth in (1, 14, 15, 16)),

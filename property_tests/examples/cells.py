@@ -5,7 +5,7 @@ import numpy as np
 from fir.ir import DType
 from fir.ops import op, parameter
 from property_tests.examples.deviations import but
-from property_tests.examples.loops import far_from
+from property_tests.examples.tables import far_from
 
 # Items, features and units are equally many, so that an axis that is taken for another still fits.
 SIZE = 2

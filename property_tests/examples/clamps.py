@@ -24,6 +24,9 @@ _x, _two = given("x", 40), fir.constant(np.float32(2))
 merge_clamps = [
     _two_clamps,
     *listed(
-        op.Relu(op.Max(_two, _two)), op.Min(op.Max(_x, np.float32("nan")), _two), op.Max(op.Relu(_x), np.float32("nan"))
+        op.Min(op.Max(np.float32(1), np.float32(3)), _two),
+        op.Relu(op.Max(_two, _two)),
+        op.Min(op.Max(_x, np.float32("nan")), _two),
+        op.Max(op.Relu(_x), np.float32("nan")),
     ),
 ]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import fir
 from fir import dims, op
 from property_tests.examples.drawing import named, on_one_feed, pick, rarely, sizes
-from property_tests.examples.tables import fed, given, graph_for, some
+from property_tests.examples.tables import fed, given, graph_for, some, unshaped
 
 
 def _parameters(**shapes):
@@ -120,6 +120,7 @@ heads_into_attention = [
     _joined(lambda name: op.Reshape(given(name, 2, 3, 8), [2, 2, 3, 4])),
     _joined(lambda name: given(name, 1, 3, 4) * given(f"{name}_factor", 1, 1, 1, 1)),
     _joined(lambda name: op.Transpose(given(name, 2, 3, some("heads"), 4), (0, 2, 1, 3))),
+    _joined(lambda name: unshaped(given(name, 2, 2, 3, 4))),
     _joined(lambda name: op.Gather(_packed(name, some("count")), 0)),
     _joined(lambda name: op.Gather(_packed(name, 3), -1)),
     _joined(lambda name: op.Gather(_packed(name, 2), 1, axis=1)),

@@ -85,6 +85,7 @@ loop_to_scan = deviating(
         but(again=op.Less(i, 1)),
         but(step=lambda row: op.Concat(state, row, axis=0)),
         but(stacked=lambda _: _UNRANKED),
+        but(append=lambda sequence, row: [op.SequenceInsert(sequence, row), _UNRANKED]),
         but(read=lambda x, index, axis: op.Gather(x + state, index, axis=axis)),
         but(read=lambda x, _, axis: op.ReduceSum(op.Trilu(x, i), [axis], keepdims=0)),
         but(read=lambda x, index, axis: op.Gather(x, 1, axis=axis)),

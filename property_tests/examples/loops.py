@@ -7,7 +7,7 @@ import numpy as np
 from fir.ir import DType, dims
 from fir.ops import Body, Value, constant, op, parameter
 from property_tests.examples.deviations import but, deviating
-from property_tests.examples.tables import fed, graph_for, parsed
+from property_tests.examples.tables import far_from, fed, graph_for, parsed, unshaped
 
 i, running = parameter("i", "int64", ()), parameter("running", "bool", ())
 IN_LISTS = parameter("i", "int64", [1]), parameter("running", "bool", [1])
@@ -27,11 +27,6 @@ def int32(number):
 
 def as_float(number):
     return op.Cast(number, DType.FLOAT32)
-
-
-def far_from(value, same=op.Identity):
-    """The same value, at the end of a chain that is too long to recurse along."""
-    return reduce(lambda chain, _: same(chain), range(600), value)
 
 
 def carrying(
@@ -71,7 +66,7 @@ def _with_declared_rows():
 
 _STEPS = [
     *(but(first=(x, a, after)) for after in (a - y, b, a * as_float(i), a * as_float(k), a - op.Gather(TABLE, k))),
-    *(but(second=(y, b, after)) for after in (a, y, x, b * a)),
+    *(but(second=(y, b, after)) for after in (a, y, x, b * a, op.Clip(b, None, 0.5))),
     *(but(second=(PAIR, b, after)) for after in (PAIR, constant([2.0, 1.0]))),
     *(but(rows=rows) for rows in ([a], [b, a * a], [k], [i, running])),
     *(but(used=used) for used in ([1], [0, 2], [3], range(5))),
@@ -198,6 +193,8 @@ count_trips = deviating(
         *(but(start=start) for start in (ZERO, int32(3), op.Cast(_size, DType.INT32), constant(1))),
         *(but(bound=bound) for bound in (int32(4), ZERO, _size)),
         but(step=-1),
+        but(start=ZERO, seen=lambda count: count + 1),
+        but(bound=op.Squeeze(op.Slice(int32([4, 5]), [0], [1], None, [1]), [0])),
         but(start=constant(0), bound=wide_n),
         but(compare=lambda small, large: op.Greater(large, small)),
         but(compare=lambda small, large: op.Not(op.GreaterOrEqual(small, large))),
@@ -258,8 +255,9 @@ count_trips = deviating(
 
 
 def last_row(
-    length=3, width=2, axis=0, backwards=0, start=None, stacked=None, loop=None, take=None, along=None, step=None
-):
+    length=3, width=2, axis=0, backwards=0, start=None, stacked=None, loop=None, take=None, along=None, step=None,
+    seen=lambda data: data,
+):  # fmt: skip
     """One row of what a Scan stacks, or with `loop` a Loop with this limit and condition."""
     start, state = start or parameter("start", "float32", [width]), parameter("state", "float32", None)
     row = parameter("row", "float32", [width])
@@ -269,7 +267,7 @@ def last_row(
         whole = op.Loop(loop[0], True, start, body=Body([i, running, state], [loop[1], *results]), outputs=2)
     else:
         options = {"scan_output_axes": [axis], "scan_output_directions": [backwards], "num_scan_inputs": 1}
-        data = parameter("x", "float32", [length, width])
+        data = seen(parameter("x", "float32", [length, width]))
         whole = op.Scan(start, data, body=Body([state, row], results), outputs=2, **options)
     taken = (take or _gathered(-1))(whole.outputs[1], (0 if loop else axis) if along is None else along)
     return fed(graph_for(taken, *[whole] * bool(stacked)), {"trips": 3}, {"trips": 0, "t": 1})
@@ -299,6 +297,7 @@ take_last_row_from_state = deviating(
         but(take=lambda whole, _: whole * 2.0),
         but(loop=(3, running), start=parameter("start", "float32", None), step=-x, take=_gathered([-1])),
         but(loop=(3, running), step=op.Squeeze(some)),
+        but(seen=unshaped),
         but(backwards=1),
         but(stacked=True),
     ],

@@ -4,7 +4,7 @@ import numpy as np
 
 from fir import op
 from property_tests.examples.attending import LOWEST, attending, merged, split, swapped
-from property_tests.examples.tables import doubled, given, some, stated, unshaped
+from property_tests.examples.tables import doubled, far_from, given, some, stated, unshaped
 
 _ZERO = np.float32(0)
 
@@ -49,6 +49,9 @@ MASKED = [
     _added(given("mask", some("masks"), 3, 3), each=merged),
     _added(given("mask", 2 * some("heads"), 3, 3), q=(2, some("heads"), 3, 4), each=merged),
     _added(given("mask", 3, 3) - 1),
+    attending(scores=lambda s: far_from(given("mask", 3, 3), op.Tanh) + s),
+    attending(scores=lambda s: doubled(given("mask", 3, 3), lambda *pair: op.Max(*pair * 3)) + s),
+    _added(op.Where(op.Equal(op.Cast(given("words", 3), to=8), "padding"), LOWEST, _ZERO)),
     _added(op.Div(given("mask", 3, 3), given("divisor", 3, 3))),
     attending(
         product=lambda q, k: q @ swapped(op.Concat(given("past", 2, 3, some("past"), 4), k, axis=2)),
@@ -89,6 +92,7 @@ _VISIBLE = [
     op.Transpose(_SEEN),
     op.Equal(_COLUMNS, _ROWS),
     op.Less(_COLUMNS, _ROWS + 2),
+    op.LessOrEqual(_COLUMNS, _ROWS * 2),
     op.LessOrEqual(_COLUMNS, op.Unsqueeze(op.Range(0, _COUNT * 2, 2), [1])),
     op.LessOrEqual(_COLUMNS, op.Reshape(op.Range(0, _COUNT * _COUNT, 1), _SQUARE)),
     op.LessOrEqual(_COLUMNS, given("rows", _LENGTH, 1, dtype="int64")),

@@ -113,6 +113,7 @@ fuse_layer_normalization = [
     _fuse_layer_normalization,
     _layer(given("x", 2, 3, dtype="float64")),
     _layer(given("x", 2, "n")),
+    _layer(given("x", 2, 0)),
     _layer(given("x", 2, "n"), axes=()),
 ]
 fuse_rms_normalization = [_fuse_rms_normalization, _root_mean_square(given("x", 4, "n"), ())]

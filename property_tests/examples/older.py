@@ -71,5 +71,6 @@ downgrade_resize = [
     *(_resized(_FACTORS[0], to=to) for to in (11, 13)),
     _resized(_FACTORS[0], "cubic", cubic_coeff_a=-0.5),
     *(_resized(scales, sizes=[1, 1, 8, size]) for scales in (None, np.zeros(0, "float32")) for size in (10, 7)),
+    _resized(None, sizes=[1, 1, 8, 10], x=given("x", 1, 1, "h", "w")),
     _UNRANKED._replace(graph=stated(_UNRANKED.graph, "y", 1, 1, 8, 10)),
 ]

@@ -4,11 +4,11 @@ import numpy as np
 
 from fir.ir import DType, dims
 from fir.ops import Body, constant, op, parameter
-from property_tests.examples.cells import CELLS, OTHER_CELLS, SIZE, c, cell, h, ones, same
+from property_tests.examples.cells import CELLS, OTHER_CELLS, SIZE, B, R, W, c, cell, h, ones, same
 from property_tests.examples.deviations import but, deviating
 from property_tests.examples.iterators import flipped
 from property_tests.examples.loops import i, running
-from property_tests.examples.tables import fed, graph_for
+from property_tests.examples.tables import fed, given, graph_for
 from rewrites.control.order import Reversal
 
 h2, c2 = (parameter(name, "float32", [None, None]) for name in ("h2", "c2"))
@@ -51,7 +51,9 @@ def cell_loop(
         loop = op.Loop(limit(size), True, *initial, body=body, **options)
     *finals, rows = loop.outputs[scan and count is not None :]
     # Ordinary numbers only: an overflow inside a body cannot be told from a fault.
-    settings = [{"n": SIZE, "m": SIZE, "u": 1, "lengths": [2, 1], "other_lengths": [1, 3], "ones": [1, 1]}]
+    settings = [
+        {"n": SIZE, "m": SIZE, "u": 1, "far": [[[1]]], "lengths": [2, 1], "other_lengths": [1, 3], "ones": [1, 1]}
+    ]
     if done[0] is not None or not isinstance(steps, int):
         settings.append({**settings[0], "lengths": [9, 0], "t": 0 if steps == "t" else 1})
     if batch == "n":
@@ -85,6 +87,8 @@ def _two_at_most(size):
 
 
 _ONE_LENGTH, _COLUMN = constant([2]), constant([[1], [3]])
+_AXES = constant([2, 1])  # and lengths too
+_ALONG_AXES = op.ReduceMax(given("far", 1, 1, 1, dtype="int64"), _AXES, keepdims=0)
 _ZEROS = np.zeros((SIZE, SIZE), np.float32)
 _LOOPS = [
     *(but(steps=steps) for steps in (1, _NEVER_EMPTY)),
@@ -115,6 +119,8 @@ _OTHER_LOOPS = [
     but(order=Reversal(0, lengths)),
     but(stacked=lambda _, new_c: new_c),
     but(count=0),
+    but(count=0, order=Reversal(0)),
+    _masked(_done(ends=_AXES), outer=[_AXES], limit=lambda size: op.Min(size, op.Max(op.Squeeze(_ALONG_AXES), 1))),
     *(_masked(done) for done in (
         _done(test=op.Greater), _done(i + 1), _done(test=op.Equal), _done(ends=lengths + 1),
         op.GreaterOrEqual(i, lengths), op.Unsqueeze(op.GreaterOrEqual(i, lengths), [0]),
@@ -147,7 +153,20 @@ _OTHER_LOOPS = [
     _padded(short=parameter("u", "int64", ())),
     _masked(limit=_longest, then=lambda rows, _: -rows),
 ]  # fmt: skip
-loop_to_lstm = deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS])
+
+
+def _scan_in(dtype):
+    *states, row = (given(name, SIZE, SIZE, dtype=dtype) for name in ("h", "c", "row"))
+    w, r, b = (each.astype(dtype) for each in (W, R, B))
+    body = Body([*states, row], cell(row, *states, sums=lambda x, h: x @ w + h @ r + b))
+    start, rows = given("start", SIZE, SIZE, dtype=dtype), given("x", 3, SIZE, SIZE, dtype=dtype)
+    return fed(graph_for(op.Scan(start, start, rows, body=body, num_scan_inputs=1, outputs=2)))
+
+
+loop_to_lstm = [
+    *deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS]),
+    *map(_scan_in, ("float16", "float64")),
+]
 
 _START = parameter("start", "float32", [1, SIZE, SIZE])
 _RELU = ["Sigmoid", "Relu", "Tanh"]

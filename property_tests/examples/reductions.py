@@ -30,7 +30,11 @@ remove_idle_reduction = [
     fed(graph_for(op(name)(given("x", 1, 3), [0])), x=[[-0.0, np.nan, -np.inf]])
     for name in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceProd")
 ] + listed(op.ReduceMean(given("x", 16, 1, dtype="int64"), [1]))
-merge_reductions = [_two_reductions, *blurred(op.ReduceMean(op.ReduceMean(_cube, [0]), np.int64([])))]
+merge_reductions = [
+    _two_reductions,
+    *blurred(op.ReduceMean(op.ReduceMean(_cube, [0]), np.int64([]))),
+    *blurred(op.ReduceMax(op.ReduceMax(given("x", 2, 2, 2), [0], keepdims=0), [1], keepdims=0)),
+]
 reshape_into_keepdims = [
     _reduced_then_reshaped,
     *blurred(op.Unsqueeze(op.ReduceMax(_cube, [1]), [1]), op.Squeeze(op.ReduceMax(_column, [0], keepdims=0), [0])),

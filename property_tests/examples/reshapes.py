@@ -92,7 +92,7 @@ def _flat_product(data, weights, bias=None, *, to):
 
 _rows, _pairs, _open = given("x", 2, 2, 4), given("x", "n", 2, 4), given("x", "a", "b", 4)
 _wide, _counts = given("x", some("p"), "n", "a", "b"), unshaped(given("x", 2, dtype="int64"))
-_squares = given("x", "n", 2, 2)
+_squares, _tall = given("x", "n", 2, 2), given("x", "n", some("p"), some("q"))
 _sizes, _column, _single = sizes_in(_wide), given("x", 2, 1), given("x", 1)
 
 remove_idle_reshape = [
@@ -103,6 +103,7 @@ make_reshape_constant = [
     _regrouping,
     *listed(op.Reshape(given("x", 0), target(size_of(given("y", "n"), 0), 0), allowzero=1)),
     Case(graph_for(op.Reshape(_wide, target(*_sizes[:2], _sizes[2] * _sizes[3]))), [{"x": numbers(2, 0, 2, 2)}]),
+    fed(graph_for(op.Reshape(_tall, target(-1, size_of(_tall, 1) * size_of(_tall, 2)))), n=0),
 ]
 batch_matrix_product = [
     _folded_gemm,

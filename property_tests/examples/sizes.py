@@ -1,10 +1,11 @@
+import numpy as np
 from hypothesis import strategies as st
 
 from fir import dims, op
 from fir.ir import DType
 from property_tests.examples.listing import listed, numbers
 from property_tests.examples.shaped import graph_of, pick, size_of, target, tensor
-from property_tests.examples.tables import fed, given, graph_for, some
+from property_tests.examples.tables import fed, given, graph_for, some, unshaped, untyped
 
 
 def _measured(draw):
@@ -51,11 +52,27 @@ def _steps_of_window():
     return fed(graph, x=numbers(1, 1, 2), w=numbers(1, 1, 3))
 
 
+def _entwined(a, b):
+    """Each step reads the two before it, so very many paths lead to the last."""
+    for _ in range(40):
+        a, b = b, b - a
+    return b
+
+
+_SIZES, _vague = op.Shape(_x), unshaped(_x)
+_NEGATED = op.Neg(op.Abs(_SIZES))
 compute_sizes_cheaply = [
     _computed_sizes,
     _steps_of_window(),
     *listed(
         (op.Concat([6], op.Cast(_narrow, DType.INT64), axis=0) - [1, -1], _narrow + 1),
         op.Unsqueeze(op.Mod(op.Squeeze(op.Shape(given("x", "n")), [0]), -2, fmod=1), [0]),
+        _SIZES - [1, 2],
+        op.Unsqueeze(size_of(_x, 0) + op.Reshape(untyped(given("k", dtype="int64")), np.int64([])), [0]),
+        op.Gather(op.Shape(op.Clip(_x, None, 1.0)), 0),
+        (_NEGATED, op.Slice(_SIZES, [0], [1], None, [1])),
+        (_NEGATED, op.Concat(_NEGATED, _SIZES, axis=0)),
+        (op.Gather(op.Shape(op.Reshape(_vague, _SIZES)), 0), op.Shape(_vague)),
+        _entwined(_SIZES, _NEGATED),
     ),
 ]

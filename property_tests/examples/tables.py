@@ -1,5 +1,7 @@
 """What one listed case is written with: its values, the graph around them, and its feeds."""
 
+from functools import reduce
+
 import numpy as np
 import onnx
 
@@ -35,6 +37,11 @@ def doubled(value, function, times=30):
     for _ in range(times):
         value = function(value, value)
     return value
+
+
+def far_from(value, step=op.Identity):
+    """The end of a chain that is too long to recurse along."""
+    return reduce(lambda chain, _: step(chain), range(600), value)
 
 
 def graph_for(*outputs, opset=18):

@@ -103,6 +103,9 @@ _ODD_OPERANDS = [
     *listed(
         op.Sum(*_turned, numbers(2, 3, 3)),
         _between(lambda data: op.PRelu(data, unshaped(_turned[0]))),
+        _between(lambda data: op.Clip(data, None, 1.0)),
+        _between(lambda data: op.Gather(data, 0), (3, 3, 3), (1, 0, 2), back=(1, 0)),
+        *(_between(lambda data, shape=shape: data * numbers(*shape), (3, 3, 3), (1, 2, 0)) for shape in ([3], [3, 3])),
         _between(lambda data: op.Concat(data, unshaped(_turned[0]), axis=0)),
         _between(lambda data: op.Gather(data, [[0, 1], [2, 0]]), back=(1, 0, 2)),
         _between(lambda data: op.Gather(data, unshaped(fir.constant([2, 0])))),

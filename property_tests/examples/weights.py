@@ -180,6 +180,8 @@ fold_linear_backward_across_reshapes = [
         op.Transpose(_normalized(given("x", 3, 1), (1,), (1,), outputs=2).outputs[1]) * 2.0,
         op.Transpose(_square @ numbers(4, 4)) * -numbers(4, 4),
         op.Transpose(_square @ numbers(4, 1)) * -numbers(4, 1),
+        *(op.Reshape(_square @ numbers(4, 2), [2, 4]) * numbers(*shape) for shape in ([4], [2, 1])),
+        op.Reshape(op.Transpose(op.Reshape(_square @ numbers(4, 4), [2, 4, 2]), (1, 0, 2)), [4, 4]) * numbers(4),
     ),
     *blurred(
         op.Transpose(_square @ numbers(4, 4)) * numbers(1, 1, 1),
