@@ -64,6 +64,8 @@ def check_rule(
     """
     if not isinstance(rule, Rule):
         raise UsageError(f"{rule!r} is not a rule; check_pass takes any function of a graph")
+    if firings < 1:
+        raise UsageError("firings must be at least 1")
     search = Search(Watched(rule), exact=rule.exact, seed=seed, shrink=shrink)
     if fault := search_rule(search, rule, examples, firings):
         raise UnsoundError(rule.name, fault, folder)

@@ -165,3 +165,12 @@ def test_a_near_miss_keeps_given_feeds_within_its_declared_sizes():
         for declared, fed in zip(case.graph.shape(case.graph.port("x")) or (), case.feeds[0]["x"].shape, strict=False)
     ]
     assert (1, 1) in sizes and all(least <= fed for least, fed in sizes)
+
+
+def test_a_check_needs_a_firing():
+    @rule(P.Identity(x))
+    def remove_identity(m):
+        return m[x]
+
+    with pytest.raises(fir.UsageError, match="at least 1"):
+        check_rule(remove_identity, firings=0)
