@@ -60,7 +60,7 @@ def _nudged(graph: Graph, licence: Licence) -> Graph:
         if source.dtype in FLOATS:
             # Its definition has a GroupNormalization take its statistics in float32, and the runtime follows that.
             is_stashed = source.dtype is DType.FLOAT64 and graph.nodes[reader.node].op == "GroupNormalization"
-            noisy = _noisy(source, DType.FLOAT32 if is_stashed else source.dtype, 2 * number, is_absolute)
+            noisy = _noisy(source, DType.FLOAT32 if is_stashed else source.dtype, number, is_absolute)
             draft.connect(place(draft, [noisy])[0], reader)
     for key, node in graph.operations() if licence is Licence.ALL else ():
         if node.op == "LayerNormalization" and node.facts[0].dtype in FLOATS:
@@ -128,7 +128,9 @@ def _noise(like: Value, seed: int) -> Value:
 
 def _noisy(value: Value, precision: DType, seed: int, is_absolute: bool) -> Value:
     info, wide = np.finfo(precision.numpy), _wide(value)
-    relative, absolute = (_noise(wide, seed + n) for n in (1, 2))
+    # Both terms push the same way. Were they drawn apart, they could cancel in every trial.
+    relative = _noise(wide, seed + 1)
+    absolute = relative * (1.0 - 2.0 * _wide(op.Less(wide, 0.0)))
     # Results below the normal range are rounded to a fixed step, or flushed to 0.
     floor = float(info.eps if is_absolute else info.smallest_subnormal)
     return op.Cast(wide * (relative * float(info.eps) + 1.0) + absolute * floor, to=int(value.dtype))

@@ -31,6 +31,8 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
             return f"{node.describe()}: its result is not finite"
         if not exact and node.op.endswith("Normalization") and not _has_finite_squares(operands[0]):
             return f"{node.describe()}: its squares are not finite"
+        if not exact and node.op == "MaxPool" and not _all_finite(operands[:1]):  # the runtime's result hides that
+            return f"{node.describe()}: its operand is not finite"
     return None if exact or _all_finite(feed.values()) else "the feed is not finite"
 
 

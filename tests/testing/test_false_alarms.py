@@ -1,0 +1,31 @@
+"""Graphs on which ONNX Runtime is peculiar, and the rewrite is right."""
+
+import numpy as np
+import pytest
+
+import fir
+import rewrites
+from fir import op
+from fir.testing import Case
+from fir.testing.judge import Fault, judge
+
+x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64", ["n"])
+
+
+@pytest.mark.parametrize(
+    ("graph", "feed", "exact"),
+    [
+        (fir.build([], op.Mish(np.ones((2, 4, 3), np.float32)), opset=24), {}, True),
+        (fir.build([], op.MaxPool(np.float32([[[1, np.nan]]]), kernel_shape=[1])), {}, False),
+        (
+            fir.build([x, bias], op.LayerNormalization(x, np.ones(1), op.Max(bias))),
+            {"x": np.ones((3, 1)), "bias": np.ones(0)},
+            True,
+        ),
+    ],
+    ids=["a fold that is one ulp off", "a NaN that a MaxPool drops", "an empty bias that passes for none"],
+)
+def test_no_fault_is_found(graph, feed, exact):
+    after = rewrites.optimize(graph, exact=exact)
+    assert after is not graph
+    assert not isinstance(judge(Case(graph, [feed]), after, exact=exact), Fault)
