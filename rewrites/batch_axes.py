@@ -5,7 +5,7 @@ from collections import Counter
 from fir.ir import Shape, dims
 from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, once, rule, value
-from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
+from rewrites.common.reshaping import RESHAPING, RESHAPING_OPS, reshaped
 
 x = value("x").such_that(lambda made: _may_move(made))
 _LARGEST_REGION = 16

@@ -8,7 +8,7 @@ from fir.ir import Dim, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, once, rule, value
 from rewrites.common.cuts import Cut, only_cut, sliced
-from rewrites.reshapes import RESHAPING_OPS, reshaped_like
+from rewrites.common.reshaping import RESHAPING_OPS, reshaped_like
 
 x, inner, parts, axis = value("x"), value("inner"), many("parts"), attribute("axis")
 _WIDEST = 256  # for rules that look at every part of a node once for each of its consumers

@@ -5,7 +5,7 @@ import numpy as np
 from fir.ir import Shape, dims
 from fir.ops import STANDARD, Value, broadcast_shapes, constant, op
 from fir.rewriting import Match, P, either, many, others, rule, value
-from rewrites.reshapes import reshaped, takes_own_shape
+from rewrites.common.reshaping import reshaped, takes_own_shape
 
 x, y, target, inner = value("x"), value("y"), value("target"), value("inner")
 operands, attrs = many("operands"), others("attrs")

@@ -8,8 +8,8 @@ from fir.ir import DType, OutPort, dims
 from fir.ops import Placed, Value, op
 from fir.rewriting import Match, P, attribute, ints, once, rule, siblings, value
 from rewrites.common.cuts import END, Cut, cut_of, only_cut, progression, sliced
+from rewrites.common.reshaping import RESHAPING, RESHAPING_OPS, reshaped
 from rewrites.concats import axis_of, edges_of, few_parts
-from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped
 from rewrites.slices import split_into
 
 x, inner, start, stop = value("x"), value("inner"), value("start"), value("stop")

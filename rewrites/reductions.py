@@ -3,7 +3,7 @@
 from fir.ops import RANK, REDUCE_OPS, Value, op
 from fir.rewriting import Match, P, attribute, ints, once, optional, others, rule, value
 from rewrites.common.operands import from_front
-from rewrites.reshapes import RESHAPING
+from rewrites.common.reshaping import RESHAPING
 
 x, given, inner = value("x"), value("axes"), value("inner")
 first, second, keepdims, attrs = ints("first"), ints("second"), attribute("keepdims"), others("attrs")

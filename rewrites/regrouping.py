@@ -6,8 +6,8 @@ from fir.ir import Shape, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, either, ints, once, rule, value
 from rewrites.common.layouts import inverse
+from rewrites.common.reshaping import RESHAPING, RESHAPING_OPS, reshaped, reshaped_like
 from rewrites.expands import BROADCASTING
-from rewrites.reshapes import RESHAPING, RESHAPING_OPS, reshaped, reshaped_like
 
 x, y, inner, middle = value("x"), value("y"), value("inner"), value("middle")
 perm, second = ints("perm"), ints("second")

@@ -6,9 +6,9 @@ from fir.ir import Dim, Shape, dims
 from fir.ops import Value
 from fir.rewriting import Match, P, rule, value
 from rewrites.common.cuts import END, Cut, progression, sliced
+from rewrites.common.reshaping import RESHAPING_OPS
 from rewrites.concats import axis_of, joined
 from rewrites.expands import repeated
-from rewrites.reshapes import RESHAPING_OPS
 
 x, indices, updates = value("x"), value("indices"), value("updates")
 

@@ -2,8 +2,8 @@
 
 from fir.ops import Operand, Value, op
 from fir.rewriting import Match, P, attribute, ints, many, optional, rule, scalar, value
+from rewrites.common.reshaping import reshaped
 from rewrites.concats import joined
-from rewrites.reshapes import reshaped
 
 x, sizes, items = value("x"), value("sizes"), many("items")
 position, axis, new_axis = scalar("position"), attribute("axis"), attribute("new_axis")

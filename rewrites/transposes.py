@@ -4,7 +4,7 @@ from fir.ops import Operand, Placed, Value, op
 from fir.rewriting import Match, P, attribute, rule, value
 from rewrites.common import regions
 from rewrites.common.layouts import Perm, compose, inverse, is_identity, may_restate, perm_of
-from rewrites.reshapes import RESHAPING, reshaped
+from rewrites.common.reshaping import RESHAPING, reshaped
 
 x, inner = value("x"), value("inner")
 p, q = attribute("p"), attribute("q")

@@ -11,6 +11,7 @@ from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
 from fir.testing.stepping import MisfitError, steps
 from fir.verify.closeness import is_float
+from fir.verify.promise import copies_another_size
 from fir.verify.runtime import Data
 
 
@@ -74,11 +75,9 @@ def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:
 def _undefined(graph: Graph, node: Node, operands: list[Data], result: Data) -> str | None:
     if result is None:
         return None
-    if node.op == "Reshape" and not node.attrs.get("allowzero") and (target := node.inputs[1]):
-        copies = any(asked == 0 != size for asked, size in zip(operands[1], result.shape, strict=False))
-        known = graph.fact(target).contents or [None] * result.ndim
-        if copies and any(asked == 0 != stated for asked, stated in zip(operands[1], known, strict=False)):
-            return "a computed size of 0 copies another size"
+    target = node.operand(1) if node.op == "Reshape" else None
+    if target and copies_another_size(graph.fact(target), operands[1], result):
+        return "a computed size of 0 copies another size"
     if (node.op.endswith("Pool") or node.op == "Conv") and _window_exceeds(node, operands):
         return "its window is larger than its padded image"
     if node.op == "Relu" and result.dtype == np.float16 and has_negative_zero(operands[0]):

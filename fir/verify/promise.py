@@ -7,16 +7,16 @@ import numpy as np
 
 from fir.ir import Fact, Graph, OutPort
 from fir.verify.cutting import record
-from fir.verify.runtime import CANNOT_RUN, Feed
+from fir.verify.runtime import CANNOT_RUN, Data, Feed
 
 
 def is_outside_promise(graph: Graph, feed: Feed) -> bool:
     """Only an empty input, or an integer one that holds a 0, is looked into."""
     arrays = {name: data for name, data in feed.items() if isinstance(data, np.ndarray)}
     if any(array.size == 0 for array in arrays.values()):
-        return _is_invalid(graph, arrays) or _copies_another_size(graph, feed)
+        return _is_invalid(graph, arrays) or _any_reshape_copies(graph, feed)
     holds_zero = any(array.dtype.kind in "iu" and not array.all() for array in arrays.values())
-    return holds_zero and _copies_another_size(graph, feed)
+    return holds_zero and _any_reshape_copies(graph, feed)
 
 
 def is_refused_as_empty(error: Exception, feed: Feed) -> bool:
@@ -35,8 +35,7 @@ def _is_invalid(graph: Graph, arrays: Feed) -> bool:
     return any(fact.fault for node in draft.commit().nodes.values() for fact in node.facts)
 
 
-def _copies_another_size(graph: Graph, feed: Feed) -> bool:
-    """Whether a computed size of 0 made a Reshape copy a different one, which no exporter means."""
+def _any_reshape_copies(graph: Graph, feed: Feed) -> bool:
     reshapes = {
         OutPort(key): target
         for key, node in graph.operations()
@@ -45,11 +44,14 @@ def _copies_another_size(graph: Graph, feed: Feed) -> bool:
     }
     with suppress(*CANNOT_RUN):
         values = record(graph, [*reshapes, *reshapes.values()])(feed)
-        for result, target in reshapes.items():
-            known, shape = graph.fact(target).contents, values[result].shape
-            if any(
-                values[target][axis] == 0 != size and not (known and known[axis] == 0)
-                for axis, size in enumerate(shape)
-            ):
-                return True
+        return any(
+            copies_another_size(graph.fact(target), values[target], values[result])
+            for result, target in reshapes.items()
+        )
     return False
+
+
+def copies_another_size(target: Fact, asked: Data, result: Data) -> bool:
+    """Whether a computed size of 0 made a Reshape copy a different one, which no exporter means."""
+    stated = target.contents or [None] * result.ndim
+    return any(each == 0 and size != 0 != known for each, size, known in zip(asked, result.shape, stated, strict=False))

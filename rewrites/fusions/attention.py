@@ -7,11 +7,11 @@ from fir.ir import Dim, DType, dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, Pass, either, others, rule, value
 from rewrites.common.operands import is_dequantized, may_fuse
+from rewrites.common.reshaping import RESHAPING_OPS
 from rewrites.fusions.masks import Masking, as_attention_mask
 from rewrites.fusions.products import as_product, transposed
 from rewrites.fusions.reading import (
     KERNEL_DTYPES,
-    RESHAPING,
     is_last_axis,
     is_private,
     measured,
@@ -100,7 +100,7 @@ def _changes_nothing(step: Value, dtype: DType) -> bool:
     """Whether this is a Cast that only adds precision to float16, or a Reshape of the batch and head axes."""
     if step.op == "Cast":
         return dtype is DType.FLOAT16 and step.dtype in KERNEL_DTYPES and operands(step)[0].dtype in KERNEL_DTYPES
-    before = operands(step)[0].shape if step.op in RESHAPING else None
+    before = operands(step)[0].shape if step.op in RESHAPING_OPS else None
     return before is not None and step.shape is not None and before[-2:] == step.shape[-2:]
 
 
@@ -135,7 +135,7 @@ def _masked_operand(step: Value) -> Value | None:
 def _leads_to_product(value: Value, depth: int) -> bool:
     if value.op in ("MatMul", "Einsum"):
         return True
-    passes = value.op in ("Add", "Where", "Max", "Mul", "Div", "Tanh", "Cast") or value.op in RESHAPING
+    passes = value.op in ("Add", "Where", "Max", "Mul", "Div", "Tanh", "Cast") or value.op in RESHAPING_OPS
     inner = (each for each in operands(value) if each.dtype.is_float and is_private(each))
     return passes and depth > 0 and any(_leads_to_product(each, depth - 1) for each in inner)
 

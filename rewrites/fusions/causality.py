@@ -7,7 +7,8 @@ import numpy as np
 
 from fir.ir import Array, Dim, Tensor, dims
 from fir.ops import STANDARD, Value
-from rewrites.fusions.reading import RESHAPING, operands
+from rewrites.common.reshaping import RESHAPING_OPS
+from rewrites.fusions.reading import operands
 
 _DEEPEST = 12
 _MOST_ELEMENTS = 1 << 24
@@ -32,7 +33,7 @@ def _triangles(value: Value, length: Dim, depth: int) -> Array | None:
     parts, square = operands(value), _is_square(value, length)
     if value.tensor is not None:
         return _of_table(value.tensor) if square else None
-    if value.op == "Expand" or (value.op in RESHAPING and square and _is_square(parts[0], length)):
+    if value.op == "Expand" or (value.op in RESHAPING_OPS and square and _is_square(parts[0], length)):
         return _triangles(parts[0], length, depth - 1)
     if value.op == "Slice" and square:
         table = _corner_of(value)
@@ -104,7 +105,7 @@ def _position(value: Value) -> tuple[int, Dim] | None:
             return (varying[0], parts[0].sizes[0] + offset) if parts[0].sizes and parts[2].ints == (1,) else None
         if value.op == "Add" and (shift := parts[1].ints) and len(shift) == 1:
             offset += shift[0]
-        elif value.op not in RESHAPING:
+        elif value.op not in RESHAPING_OPS:
             break
         value = parts[0]
     return None

@@ -4,8 +4,9 @@ from fir.ir import dims
 from fir.ops import Value, op
 from fir.rewriting import Match, P, attribute, many, optional, others, rule, value
 from rewrites.common.operands import may_fuse
+from rewrites.common.reshaping import RESHAPING_OPS
 from rewrites.common.spelled import SWAP_HEADS, join_heads, split_heads
-from rewrites.fusions.reading import RESHAPING, operands, since
+from rewrites.fusions.reading import operands, since
 
 q, k, v, mask, past_k, past_v, new_k, new_v = map(value, ("q", "k", "v", "mask", "past_k", "past_v", "new_k", "new_v"))
 rest, attrs = many("rest"), others("attrs")
@@ -71,7 +72,7 @@ def heads_into_attention(m: Match) -> list[Value] | None:
     heads, _, shared, _, _, width = sizes
     joined = [joined_heads(each) for each in parts]
     (user, *more) = m.root.consumers or (m.root,)
-    rejoins = not more and may_fuse(user) and (_swaps_heads(user) or (heads == 1 and user.op in RESHAPING))
+    rejoins = not more and may_fuse(user) and (_swaps_heads(user) or (heads == 1 and user.op in RESHAPING_OPS))
     if rejoins + sum(each is not None for each in joined) < 3:
         return None
     flat = [
@@ -91,7 +92,7 @@ def joined_heads(data: Value) -> Value | None:
         return None
     if _swaps_heads(data):
         return op.Reshape(operands(data)[0], [0, 0, hidden])
-    if data.op in RESHAPING and 1 in (heads, length) and operands(data)[0].shape == (batch, length, hidden):
+    if data.op in RESHAPING_OPS and 1 in (heads, length) and operands(data)[0].shape == (batch, length, hidden):
         return operands(data)[0]
     packed, index = _item_of(data)
     # Queries, keys and values may come from one projection, as [batch, length, 3, heads, width].
@@ -112,7 +113,7 @@ def _item_of(data: Value) -> tuple[Value | None, int]:
     if data.op == "Gather" and data.attrs["axis"] == 0:
         whole, index = operands(data)
         return (whole, index.ints[0]) if index.ints and index.rank == 0 and index.ints[0] >= 0 else (None, 0)
-    if data.op in RESHAPING and (part := operands(data)[0]).op == "Split" and part.attrs["axis"] == 0:
+    if data.op in RESHAPING_OPS and (part := operands(data)[0]).op == "Split" and part.attrs["axis"] == 0:
         alike = all(each.shape == (1, *(data.shape or ())) for each in part.outputs)
         return operands(part)[0] if alike else None, part.index
     return None, 0

@@ -10,7 +10,6 @@ from rewrites.common.operands import may_fuse
 from rewrites.common.size_plans import graph_inputs
 from rewrites.common.spelled import size_of
 
-RESHAPING = frozenset({"Reshape", "Squeeze", "Unsqueeze", "Flatten"})
 _QUANTIZERS = frozenset({"QuantizeLinear", "DynamicQuantizeLinear"})
 KERNEL_DTYPES = (DType.FLOAT32, DType.FLOAT16)  # the fused operators compute in float32, which float64 would notice
 

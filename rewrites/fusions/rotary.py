@@ -5,9 +5,10 @@ import numpy as np
 from fir.ops import STANDARD, Value, op
 from fir.rewriting import Match, P, attribute, once, others, rule, value
 from rewrites.common.operands import fits_into, may_fuse
+from rewrites.common.reshaping import RESHAPING_OPS
 from rewrites.common.spelled import split_heads
 from rewrites.fusions.heads import joined_heads
-from rewrites.fusions.reading import KERNEL_DTYPES, RESHAPING, is_last_axis, measured, operands, since
+from rewrites.fusions.reading import KERNEL_DTYPES, is_last_axis, measured, operands, since
 
 x, a, b, cos, sin, passed, turned = map(value, ("x", "a", "b", "cos", "sin", "passed", "turned"))
 last, attrs = attribute("last").such_that(lambda axis: axis in (3, -1)), others("attrs")
@@ -134,5 +135,5 @@ def _repeats(table: Value, depth: int) -> bool:
     elif table.op == "Slice":
         keeps_rows = (steps := table.operand(4)) is None or set(steps.ints or (0,)) == {1}
     else:
-        keeps_rows = table.op in RESHAPING or table.op == "Expand"
+        keeps_rows = table.op in RESHAPING_OPS or table.op == "Expand"
     return keeps_rows and (parts[0].shape or ())[-1:] == (width,) and _repeats(parts[0], depth - 1)
