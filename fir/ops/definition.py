@@ -114,6 +114,14 @@ def broadcast_shapes(*shapes: Shape | None) -> Shape | None:
     return result
 
 
+def broadcast_to(x: Fact, *weights: Fact | None) -> Shape | None:
+    """The shape of data with its weights, which may be stretched to fit it. It may not be stretched to fit them."""
+    shape = broadcast_shapes(x.shape, *(each.shape for each in weights if each))
+    for size, stretched in zip(reversed(x.shape or ()), reversed(shape or ()), strict=False):
+        same_size(size, stretched)
+    return shape
+
+
 @memo
 def _broadcast_pair(a: Shape, b: Shape) -> Shape:
     pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b, strict=True))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims
-from fir.ops.definition import Operator, broadcast_shapes, has_negative_zero, operator
+from fir.ops.definition import Operator, broadcast_shapes, broadcast_to, has_negative_zero, operator
 from fir.ops.fallback import by_reference
 from fir.ops.protos import dtype_from_number
 
@@ -125,7 +125,7 @@ BINARY = [
     _elementwise("Div", _arithmetic, _divide, _truncated),
     _elementwise("Mod", _arithmetic, _modulo, _remainder),
     _elementwise("Pow", _like_first, _pow),
-    _elementwise("PRelu", _like_first),
+    _elementwise("PRelu", lambda x, slope: Fact(x.dtype, broadcast_to(x, slope))),
     _elementwise("BitShift", _arithmetic),
     _elementwise("BitwiseAnd", _arithmetic, np.bitwise_and, commutative=True),
     _elementwise("BitwiseOr", _arithmetic, np.bitwise_or, commutative=True),

@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from fir.ir import Array, Dim, DType, Fact, dims, tensor_fact
-from fir.ops.definition import Operator, always, broadcast_shapes, demand, front, is_moderate, operator, same_size
+from fir.ops.definition import (
+    Operator,
+    always,
+    broadcast_shapes,
+    broadcast_to,
+    demand,
+    front,
+    is_moderate,
+    operator,
+    same_size,
+)
 from fir.ops.elementwise import like_input
 from fir.ops.fallback import by_reference
 
@@ -133,16 +143,9 @@ def batch_normalization(x: Fact, scale: Fact, bias: Fact, mean: Fact, variance: 
 SUPERSEDED = [Operator(f"BatchNormalization-{version}", random=always) for version in (7, 9)]
 
 
-def _demand_broadcast_to(x: Fact, *weights: Fact | None) -> None:
-    """The weights may be stretched to fit the data, but not the data to fit them."""
-    shape = broadcast_shapes(x.shape, *(each.shape for each in weights if each))
-    for size, stretched in zip(reversed(x.shape or ()), reversed(shape or ()), strict=False):
-        same_size(size, stretched)
-
-
 @operator("LayerNormalization")
 def layer_normalization(x: Fact, *weights: Fact | None, axis: int, stash_type: int, **_: object) -> list[Fact]:
-    _demand_broadcast_to(x, *weights)
+    broadcast_to(x, *weights)
     shape = x.shape and tuple(size if i < front(axis, len(x.shape)) else 1 for i, size in enumerate(x.shape))
     return [Fact(x.dtype, x.shape), *[Fact(DType(stash_type), shape)] * 2]
 
@@ -155,7 +158,7 @@ def _along_axis(x: Fact, *, axis: int, **_: object) -> Fact:
 
 @operator("RMSNormalization")
 def rms_normalization(x: Fact, scale: Fact, *, axis: int, **_: object) -> Fact:
-    _demand_broadcast_to(x, scale)
+    broadcast_to(x, scale)
     return Fact(scale.dtype, _along_axis(x, axis=axis).shape)
 
 

@@ -10,9 +10,9 @@ from fir.ir import DType, Graph, InPort, Node, OutPort, everywhere
 from fir.ops import REDUCE_OPS, Placed, Value, op, operators_of, place
 from fir.ops.schema import split_name
 from fir.testing.scene import FLOATS
+from fir.verify.noise import noise
 
 ULPS = 2
-_NO_RANDOM_KERNELS = 22  # from this opset on, the only random operator that ONNX Runtime has is Dropout
 
 # Operators whose result IEEE 754 does not fix. Those in the first two sets are accurate only relative to their terms.
 _SUMS = frozenset({
@@ -118,18 +118,10 @@ def _name(node: Node) -> str:
     return split_name(node.op)[1]
 
 
-def _noise(like: Value, seed: int) -> Value:
-    """Random float64 numbers of up to `ULPS`, in the shape of `like`."""
-    if like.header.opset < _NO_RANDOM_KERNELS:
-        return op.RandomUniformLike(like, low=-ULPS, high=ULPS, seed=float(seed))
-    coins = op.Dropout(op.Expand(1.0, op.Concat([3], op.Shape(like), axis=0)), 0.5, True, seed=seed)  # each is 0 or 2
-    return op.Cast((op.ReduceMean(coins, [0], keepdims=0) - 1.0) * float(ULPS), to=int(DType.FLOAT64))
-
-
 def _noisy(value: Value, precision: DType, seed: int, is_absolute: bool) -> Value:
     info, wide = np.finfo(precision.numpy), _wide(value)
     # Both terms push the same way. Were they drawn apart, they could cancel in every trial.
-    relative = _noise(wide, seed + 1)
+    relative = noise(wide, ULPS, seed + 1)
     absolute = relative * (1.0 - 2.0 * _wide(op.Less(wide, 0.0)))
     # Results below the normal range are rounded to a fixed step, or flushed to 0.
     floor = float(info.eps if is_absolute else info.smallest_subnormal)
@@ -142,7 +134,7 @@ def _with_noisy_mean(norm: Value, seed: int) -> Value:
     assert data and scale
     _, mean, gain = map(_wide, op.LayerNormalization(data, scale, norm.attrs, outputs=3).outputs)
     eps = float(np.finfo(np.float64 if norm.dtype is DType.FLOAT64 else np.float32).eps)
-    return op.Cast(_wide(norm) + _noise(mean, seed) * eps * mean * gain * _wide(scale), to=int(norm.dtype))
+    return op.Cast(_wide(norm) + noise(mean, ULPS, seed) * eps * mean * gain * _wide(scale), to=int(norm.dtype))
 
 
 def _wide(value: Value) -> Value:

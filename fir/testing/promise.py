@@ -11,7 +11,7 @@ from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
 from fir.testing.stepping import MisfitError, steps
 from fir.verify.closeness import is_float
-from fir.verify.promise import copies_another_size
+from fir.verify.promise import copies_another_size, is_invalid_for
 from fir.verify.runtime import Data
 
 
@@ -23,6 +23,8 @@ def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
         return "ONNX Runtime crashes on the original too, once its values lie elsewhere in memory"
     except MisfitError as error:
         return str(error)
+    if not found and is_invalid_for(graph, feed):
+        return "the original is invalid at these shapes, and fails once its values are looked at"
     for part, node, operands, result in found:
         if node.op in (INPUT, CONSTANT):
             continue

@@ -12,10 +12,10 @@ from fir.verify.runtime import CANNOT_RUN, Data, Feed
 
 def is_outside_promise(graph: Graph, feed: Feed) -> bool:
     """Only an empty input, or an integer one that holds a 0, is looked into."""
-    arrays = {name: data for name, data in feed.items() if isinstance(data, np.ndarray)}
-    if any(array.size == 0 for array in arrays.values()):
-        return _is_invalid(graph, arrays) or _any_reshape_copies(graph, feed)
-    holds_zero = any(array.dtype.kind in "iu" and not array.all() for array in arrays.values())
+    arrays = [data for data in feed.values() if isinstance(data, np.ndarray)]
+    if any(array.size == 0 for array in arrays):
+        return is_invalid_for(graph, feed) or _any_reshape_copies(graph, feed)
+    holds_zero = any(array.dtype.kind in "iu" and not array.all() for array in arrays)
     return holds_zero and _any_reshape_copies(graph, feed)
 
 
@@ -25,13 +25,13 @@ def is_refused_as_empty(error: Exception, feed: Feed) -> bool:
     return is_empty and bool(re.search(r"running Attention node.* must be greater than 0", str(error)))
 
 
-def _is_invalid(graph: Graph, arrays: Feed) -> bool:
-    """The runtime does not check the shape of an operand that is empty, as the specification would have it."""
+def is_invalid_for(graph: Graph, feed: Feed) -> bool:
+    """Whether the specification forbids a node at this feed's shapes. The runtime is laxer, above all on empty ones."""
     draft = graph.draft()
     for key in graph.inputs:
         node = graph.nodes[key]
-        if node.name in arrays and not node.facts[0].container:
-            draft.declare(OutPort(key), Fact(node.facts[0].dtype, arrays[node.name].shape))
+        if isinstance(data := feed.get(node.name), np.ndarray) and not node.facts[0].container:
+            draft.declare(OutPort(key), Fact(node.facts[0].dtype, data.shape))
     return any(fact.fault for node in draft.commit().nodes.values() for fact in node.facts)
 
 

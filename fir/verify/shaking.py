@@ -1,12 +1,13 @@
 """A model that rounds differently on every run. How far its results scatter is how far rounding can move them."""
 
 from itertools import count
-from typing import Any
 
 import numpy as np
 
-from fir.ir import Draft, DType, Graph, Node, OutPort, Tensor, everywhere
+from fir.ir import Draft, DType, Graph, Node, OutPort, everywhere
+from fir.ops import Placed, place
 from fir.verify.flow import MOVES, steering
+from fir.verify.noise import noise
 
 _ULPS = {DType.FLOAT16: 2, DType.FLOAT32: 8, DType.FLOAT64: 8}
 _FEW = 8  # so many floats that decide a size are sizes themselves, and have to stay whole
@@ -55,11 +56,6 @@ def _is_shaken(graph: Graph, node: Node, slot: int, port: OutPort) -> bool:
 
 
 def _moved(draft: Draft, port: OutPort, seed: int) -> OutPort:
-    def add(op: str, *inputs: OutPort, **attrs: Any) -> OutPort:
-        return OutPort(draft.add(op, inputs, draft.header.semantics.complete(op, attrs)))
-
-    dtype = draft.dtype(port)
-    reach = _ULPS[dtype] * float(np.finfo(dtype.numpy).eps)
-    noise = add("RandomUniformLike", port, dtype=int(DType.FLOAT32), low=-reach, high=reach, seed=seed * 48271 % 2**24)
-    noise = noise if dtype is DType.FLOAT32 else add("Cast", noise, to=int(dtype))
-    return add("Mul", port, add("Add", noise, draft.literal(Tensor.of(1, dtype))))
+    value = Placed(draft, port)
+    reach = _ULPS[value.dtype] * float(np.finfo(value.dtype.numpy).eps)
+    return place(draft, [value * (noise(value, reach, seed * 48271 % 2**24) + 1)])[0]

@@ -10,6 +10,7 @@ from fir.testing import Case
 from fir.testing.judge import Fault, judge
 
 x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64", ["n"])
+row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float16", ["n", 1])
 
 
 @pytest.mark.parametrize(
@@ -22,8 +23,22 @@ x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64"
             {"x": np.ones((3, 1)), "bias": np.ones(0)},
             True,
         ),
+        (
+            fir.build(
+                [row, slope],
+                op.PRelu(op.Gelu(op.Unsqueeze(row, op.Concat([0], axis=0)), approximate="tanh"), slope),
+                opset=21,
+            ),
+            {"row": np.ones(2, np.float16), "slope": np.ones((4, 1), np.float16)},
+            True,
+        ),
     ],
-    ids=["a fold that is one ulp off", "a NaN that a MaxPool drops", "an empty bias that passes for none"],
+    ids=[
+        "a fold that is one ulp off",
+        "a NaN that a MaxPool drops",
+        "an empty bias that passes for none",
+        "a slope that stretches its data",
+    ],
 )
 def test_no_fault_is_found(graph, feed, exact):
     after = rewrites.optimize(graph, exact=exact)

@@ -66,6 +66,19 @@ def test_a_chaotic_model_is_judged_piece_by_piece():
     assert compare(chaotic(), chaotic("ab = Mul(a, b) s0 = Mul(x, ab)", wrong_at=20)).mismatch.tensor == "t20"
 
 
+@pytest.mark.parametrize("opset", [9, 21, 22, 24])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_cancellation_is_told_from_a_fault_at_any_opset(opset, dtype):
+    x, large = fir.parameter("x", dtype, ["n", 4]), 0.1 / float(np.finfo(dtype).eps)
+
+    def model(result):
+        return fir.build([x], {"y": result}, opset=opset)
+
+    before = model(fir.op.Neg(fir.op.Abs(x) + large) + large)
+    assert compare(before, model(fir.op.Neg(fir.op.Abs(x))), demand="finite")
+    assert not compare(before, model(fir.op.Abs(x)), demand="finite")
+
+
 def test_a_chaotic_output_still_counts_where_the_pieces_cannot_be_run(monkeypatch):
     monkeypatch.setattr(cutting, "LARGEST_PIECE", 0)
     graph = chaotic()
