@@ -22,17 +22,21 @@ def _number(bound: Value | None, default: float) -> float:
     return default if bound is None or bound.tensor is None else bound.tensor.array.item()
 
 
+def _is_float_zero(bound: float) -> bool:
+    """Such a bound is no job for Max or Min: runtimes give Max(-0.0, 0.0) either sign, and a Clip keeps it."""
+    return bound == 0 and isinstance(bound, float)
+
+
 def _bounds(clamp: Value, data: Value) -> tuple[float, float] | None:
     if clamp.op == "Relu":
-        return 0, math.inf
+        return 0.0 if clamp.dtype.is_float else 0, math.inf
     if clamp.op == "Clip":
         low, high = _number(clamp.operand(1), -_ABSENT), _number(clamp.operand(2), _ABSENT)
     else:
         bound = next((each for each in clamp.operands if each != data), None)
         if bound is None or bound.tensor is None or not fits_into(bound, data):
             return None
-        number = bound.tensor.array.item()
-        if not number and clamp.dtype.is_float:  # runtimes give Max(-0.0, 0.0) either sign, and a Clip keeps it
+        if _is_float_zero(number := bound.tensor.array.item()):
             return None
         low, high = (number, math.inf) if clamp.op == "Max" else (-math.inf, number)
     return (low, high) if low <= high else None
@@ -50,8 +54,14 @@ def merge_clamps(m: Match) -> Value | None:
         return m[inner]
     if dtype.is_float and low == high == 0:  # a Clip would let -0.0 through
         return None
+    if low == _ABSENT or high == -_ABSENT:  # on the other side, leaving it out would not say the same
+        return None
     unbounded = (_ABSENT,) if dtype.is_float else (_ABSENT, math.inf)
     lower, upper = (None if abs(each) in unbounded else Tensor.of(each, dtype) for each in (low, high))
-    if high == math.inf:
-        return op.Max(m[x], lower) if low else op.Relu(m[x])
-    return op.Min(m[x], upper) if low == -math.inf else op.Clip(m[x], lower, upper)
+    if high == math.inf and not low and math.copysign(1, low) > 0:
+        return op.Relu(m[x])
+    if high == math.inf and lower and not _is_float_zero(low):
+        return op.Max(m[x], lower)
+    if low == -math.inf and upper and not _is_float_zero(high):
+        return op.Min(m[x], upper)
+    return op.Clip(m[x], lower, upper)

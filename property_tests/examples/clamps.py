@@ -20,9 +20,21 @@ def _two_clamps(draw):
     return graph_of(draw, [x], result)
 
 
+def _at_the_limits(dtype):
+    """Bounds that are absent, infinite or the last finite number, on either side."""
+    x, most = given("x", 40, dtype=dtype), np.finfo(dtype).max
+    bottom, least, zero, most, top = np.array([-np.inf, -most, -0.0, most, np.inf], dtype)
+    ranges = [(None, None), (None, top), (bottom, None), (bottom, zero), (zero, top)]
+    ranges += [(each, each) for each in (bottom, least, most, top)]
+    firsts = [op.Relu(x), *(clamp(x, bound) for clamp in (op.Max, op.Min) for bound in (bottom, top))]
+    return listed(*(op.Clip(first, *each) for first in firsts for each in ranges))
+
+
 _x, _two = given("x", 40), fir.constant(np.float32(2))
 merge_clamps = [
     _two_clamps,
+    *_at_the_limits("float32"),
+    *_at_the_limits("float64"),
     *listed(
         op.Min(op.Max(np.float32(1), np.float32(3)), _two),
         op.Relu(op.Max(_two, _two)),
