@@ -75,9 +75,7 @@ def _all_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
     """Each operand of arithmetic and each use of its result, and whether its error is relative to 1."""
     for key, node in graph.ordered.items():
         if _name(node) in _ARITHMETIC:
-            # An exponent or a bound of a Range that is nudged off a whole number changes much more than a rounding.
-            count = {"Pow": 1, "Range": 0, "Resize": 1}.get(_name(node), len(node.inputs))
-            yield from ((InPort(key, slot), False) for slot, port in enumerate(node.inputs[:count]) if port)
+            yield from ((InPort(key, slot), False) for slot in _rounded_slots(node))
         if _name(node) in _ARITHMETIC or node.op == "Cast":
             yield from _uses(graph, key)
 
@@ -85,12 +83,22 @@ def _all_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
 def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bool]]:
     """The same for the nodes whose last bits even an exact rewrite cannot keep."""
     unsure = _maybe_constant(graph) if licence is Licence.KERNELS else ()
+    narrowed: set[int] = set()  # Casts to float16 and what passes them on: arithmetic may see the wider numbers
     for key, node in graph.operations():
-        is_half = _name(node) in _ARITHMETIC and node.facts[0].dtype is DType.FLOAT16
-        if is_half or (key in unsure and _name(node) in _APPROXIMATE):
-            if _name(node) in _SUMS - {"Range"}:
-                yield InPort(key, 0), False
+        is_half, is_arithmetic = node.facts[0].dtype is DType.FLOAT16, _name(node) in _ARITHMETIC
+        slots = {slot for slot in _rounded_slots(node) if (port := node.inputs[slot]) and port.node in narrowed}
+        if (is_half and is_arithmetic) or (key in unsure and _name(node) in _APPROXIMATE):
+            slots |= {0} if _name(node) in _SUMS - {"Range"} else set()
+            yield from ((InPort(key, slot), False) for slot in sorted(slots))
             yield from _uses(graph, key)
+        elif is_half and (slots or node.op in ("Cast", "CastLike")):
+            narrowed.add(key)
+
+
+def _rounded_slots(node: Node) -> list[int]:
+    """An exponent or a bound of a Range that is nudged off a whole number changes much more than a rounding."""
+    count = {"Pow": 1, "Range": 0, "Resize": 1}.get(_name(node), len(node.inputs))
+    return [slot for slot, port in enumerate(node.inputs[:count]) if port]
 
 
 def _maybe_constant(graph: Graph) -> set[int]:

@@ -10,6 +10,7 @@ from fir.testing import Case
 from fir.testing.judge import Fault, judge
 
 x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64", ["n"])
+pair = fir.parameter("pair", "float32", [2])
 row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float16", ["n", 1])
 
 
@@ -32,12 +33,18 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
             {"row": np.ones(2, np.float16), "slope": np.ones((4, 1), np.float16)},
             True,
         ),
+        (
+            fir.build([pair], op.Tan(op.Expand(op.Cast(pair, to=10), [2])), opset=18),
+            {"pair": np.float32([1, 4.643236])},
+            True,
+        ),
     ],
     ids=[
         "a fold that is one ulp off",
         "a NaN that a MaxPool drops",
         "an empty bias that passes for none",
         "a slope that stretches its data",
+        "a Cast to float16 that the runtime skips",
     ],
 )
 def test_no_fault_is_found(graph, feed, exact):
