@@ -1,7 +1,10 @@
+import numpy as np
+import onnx
 import pytest
 
+import fir
 import rewrites
-from tests.support import lines, parse
+from tests.support import assert_same_outputs, lines, parse
 
 HEAD = """g (float[N, 2, 3, 3] x) => (y) <float[4] ones = {1, 1, 1, 1}, float[4] near = {1, 1, 1.1, 1.1},
     float[8] roi = {0, 0, 0, 0, 1, 1, 0.5, 0.5}, int64[2] same = {3, 3}, int64[2] other = {3, 4}>"""
@@ -26,3 +29,30 @@ HEAD = """g (float[N, 2, 3, 3] x) => (y) <float[4] ones = {1, 1, 1, 1}, float[4]
 def test_what_changes_no_pixel_goes(node, opset, goes):
     graph = parse(f"{HEAD} {{ r = {node} y = Neg(r) }}", opset)
     assert (lines(rewrites.optimize(graph)) == ["y = Neg(x)", "return y"]) == goes
+
+
+WIDTH = "q = Pad(p, pads, , axes) s = Shape(q) w = Gather(s, one) z = Concat<axis = 0>(rest, w)"
+RESIZED = "r = Resize(x, , , z)"
+BRANCH = (
+    "r = If(c) <then_branch = a () => (t) {{ {} t = Resize(x, , , z) }}, else_branch = b () => (e) {{ e = Neg(x) }}>"
+)
+
+
+@pytest.mark.parametrize(
+    ("body", "declared"),
+    [
+        (f"{WIDTH} {RESIZED}", ""),
+        (BRANCH.format(WIDTH), ""),
+        (f"{WIDTH} {BRANCH.format('')}", ""),
+        (f"z = Abs(asked) {RESIZED}", ", int64[4] z"),
+    ],
+    ids=["a rank that only fir knows", "the same in a body", "the same from outside a body", "a declared length"],
+)
+def test_the_runtime_still_knows_how_many_sizes_a_resize_has(body, declared):
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18]>
+        g (bool c, float[1, 1, 2, 2] x, float[2, N] p, int64[2] axes, int64[K] asked) => (float[?, ?, ?, ?] y)
+        <int64[4] pads = {{0, 1, 0, 1}}, int64[1] one = {{1}}, int64[3] rest = {{1, 1, 2}} {declared}>
+        {{ {body} y = Neg(r) }}""")
+    x, p = np.float32([[[[1, 2], [3, 4]]]]), np.ones((2, 2), np.float32)
+    feed = {"c": np.array(True), "x": x, "p": p, "axes": np.int64([0, 1]), "asked": np.int64([1, 1, 4, 4])}
+    assert_same_outputs(model, rewrites.optimize(fir.load(model)), feed)

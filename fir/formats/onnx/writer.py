@@ -1,12 +1,13 @@
 """From a graph to ONNX messages."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import onnx
 from onnx import AttributeProto, GraphProto, TensorProto, ValueInfoProto
 
 from fir.formats.onnx import leftovers
+from fir.formats.onnx.hints import needed_types
 from fir.formats.onnx.leftovers import SPARSE
 from fir.formats.onnx.reader import OVERLOAD
 from fir.ir import (
@@ -110,7 +111,7 @@ class _Writer:
                 self.store(proto.initializer.add(name=name), nodes[key].notes[DEFAULT])
         copies = self._write_outputs(proto, graph, names)
         returned, node_names = set(names), _Names(set())
-        averaged = _normalized(nodes)
+        types: dict[OutPort, Fact] = {}
         for key, written in reversed(self._spelled(graph)):
             node = nodes[key]
             outputs = self._output_names(graph, key, node, names)
@@ -122,11 +123,12 @@ class _Writer:
                     proto, node, written, name, [names[port] if port else "" for port in written.inputs], outputs
                 )
                 if self.typed or DECLARED in node.notes:
-                    self._write_types(proto, key, node, outputs, returned)
-                elif key in averaged:
-                    # ONNX Runtime fuses a layer norm over axes counted from the front only if it knows the rank.
-                    ranks = tuple(fact.map_sizes(lambda _: None) for fact in node.facts)
-                    self._write_types(proto, key, node._replace(facts=ranks), outputs, returned)
+                    types.update((new_port((key, index)), fact.type) for index, fact in enumerate(node.facts))
+        types.update({port: meet(types.get(port, fact), fact) for port, fact in needed_types(graph).items()})
+        declared = {*map(OutPort, own), *graph.results}
+        for port, fact in types.items():
+            if fact.dtype and names.get(port) and port not in declared:
+                proto.value_info.add(name=names[port]).MergeFromString(self._encoded_type(fact))
         for port, name in copies:
             self._write_copy(proto, nodes[port.node], names[port], name)
         if proto.quantization_annotation:
@@ -263,25 +265,17 @@ class _Writer:
         if attrs:
             proto.MergeFromString(self._attributes.get(attrs) or self._attributes.setdefault(attrs, _encoded(attrs)))
 
-    def _write_types(self, graph: GraphProto, key: int, node: Node, outputs: list[str], returned: set[OutPort]) -> None:
-        for index, (name, fact) in enumerate(zip(outputs, node.facts, strict=True)):
-            if name and fact.dtype and (key, index) not in returned:
-                if (data := self._types.get(fact := fact.type)) is None:
-                    fill_type((info := ValueInfoProto()).type, fact)
-                    data = self._types[fact] = info.SerializeToString()
-                graph.value_info.add(name=name).MergeFromString(data)
+    def _encoded_type(self, fact: Fact) -> bytes:
+        if (data := self._types.get(fact)) is None:
+            fill_type((info := ValueInfoProto()).type, fact)
+            data = self._types[fact] = info.SerializeToString()
+        return data
 
 
 def _keep_row_sizes(proto: GraphProto, body: Graph) -> None:
     """A Loop that takes no step stacks rows of the declared shape, so a size that only the file knows must stay."""
     for index, axis, size in declared_row_sizes(body):
         proto.output[index].type.tensor_type.shape.dim[axis].dim_value = size
-
-
-def _normalized(nodes: Mapping[int, Node]) -> set[int]:
-    """The nodes whose mean goes into a Sub or an Add, as in a layer norm that is spelled out."""
-    terms = (nodes[port[0]] for node in nodes.values() if node.op in ("Sub", "Add") for port in node.inputs if port)
-    return {data[0] for term in terms if term.op == "ReduceMean" and (data := term.operand(0))}
 
 
 def _encoded(attrs: Attrs) -> bytes:
