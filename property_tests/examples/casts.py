@@ -5,7 +5,7 @@ from fir import op
 from fir.ir import DType
 from fir.testing import Case
 from property_tests.examples.listing import listed
-from property_tests.examples.tables import given, graph_for, untyped
+from property_tests.examples.tables import fed, given, graph_for, untyped
 
 _FLOATS = st.sampled_from([DType.FLOAT16, DType.BFLOAT16, DType.FLOAT32, DType.FLOAT64, DType.FLOAT8_E4M3FN])
 _WHOLE = st.sampled_from([DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.INT32, DType.UINT32, DType.INT64])
@@ -33,8 +33,11 @@ def _through_float8(*saturates):
 remove_same_type_cast = [Case(_through_float8(0, 1), reference=_through_float8(1))]
 cast_like_to_cast = listed(op.Cast(op.CastLike(_x, untyped(given("y", 2, dtype="int32"))), DType.FLOAT32))
 _LOSSY = ("uint8 bool float32", "uint32 bool int8", "float16 bfloat16 float16", "int8 uint64 float32")
+_double = op.Cast(given("x", 2, dtype="int32"), DType.FLOAT64)
 merge_casts = [
     _two_casts,
+    # ONNX Runtime prints a float with 8 digits. It merges the Casts itself unless the first is an output too.
+    fed(graph_for(op.Cast(_double, DType.STRING), _double), x=[123456789, 2000000000]),
     *listed(
         *(
             op.Cast(op.Cast(given("x", 16, dtype=source), DType.of(middle)), DType.of(target))

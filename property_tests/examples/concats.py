@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 
 import fir
 from fir import op
-from fir.ir import dims
+from fir.ir import OutPort, dims
 from fir.testing import Case
 from property_tests.examples.shaped import END, either_way, graph_of, pick
-from property_tests.examples.tables import fed, graph_for
+from property_tests.examples.tables import fed, given, graph_for, unshaped
 
 
 @st.composite
@@ -40,16 +40,22 @@ def _pieces_of_a_square(draw):
     return graph_of(draw, [x], op.Concat(*parts, axis=pick(draw, 0, 1)))
 
 
-rejoin_pieces = _pieces_in_a_row() | _pieces_of_a_square()
+_empty_halves = op.Split(given("x", 0, "m"), axis=1, outputs=2).outputs
+rejoin_pieces = [_pieces_in_a_row() | _pieces_of_a_square(), fed(graph_for(op.Concat(*_empty_halves, axis=0)), m=4)]
 
 
 @st.composite
-def slice_of_concat(draw):
+def _slices_of_concats(draw):
     width = pick(draw, 3, "m")
     parts = [fir.parameter(name, "float32", [pick(draw, 2, 2, 3, name + "_rows"), width]) for name in "xy"]
     start, step = pick(draw, 0, 1, 2, 3, -1, -2), pick(draw, 1, 1, 1, -1, 2)
     end = pick(draw, start + step, start + 2 * step, END)
     return graph_of(draw, parts, op.Slice(op.Concat(*parts, axis=0), [start], [end], [pick(draw, 0, 0, -2, 1)], [step]))
+
+
+# The Slice ends before the second operand, and only from there are its bounds numbers.
+_long_enough = op.Concat(given("x", dims.symbol("n", 2, 8)), given("y", 3), axis=0)
+slice_of_concat = [_slices_of_concats(), graph_for(op.Slice(_long_enough, [-5], [-4]))]
 
 
 @st.composite
@@ -62,13 +68,22 @@ def _splits_of_concats(draw):
 
 
 @st.composite
-def merge_splits(draw):
+def _two_splits(draw):
     x = fir.parameter("x", "float32", [pick(draw, 4, "n", "n"), pick(draw, 2, "m", "m")])
     outer = op.Split(x, pick(draw, [2, 2], None), axis=pick(draw, 0, -2), outputs=2).outputs
     cut, kept = draw(st.permutations(outer))
     inner = op.Split(cut, pick(draw, [1, 1], [2, 0]), axis=pick(draw, 0, 0, 1), outputs=2).outputs
     graph = graph_of(draw, [x], kept, *inner, opsets=st.just(13))
     return Case(graph, [{"x": np.arange(8, dtype=np.float32).reshape(4, 2)}])
+
+
+def _splits_across_an_empty_axis():
+    """Only where the axis is empty do the lengths of all pieces add up to it."""
+    kept, cut = op.Split(given("x", "n", 0), outputs=2).outputs
+    return fed(graph_for(kept, *op.Split(cut, [0, 0], axis=1, outputs=2).outputs), n=4)
+
+
+merge_splits = [_two_splits(), _splits_across_an_empty_axis()]
 
 
 @st.composite
@@ -96,5 +111,13 @@ def _odd_splits_between_reshapes():
     yield fed(graph_for(*reshapes), {"sizes": [[1], [2], [2], [1]]})
 
 
-split_of_concat = split_to_slice = [_splits_of_concats(), *_splits_of_unknown_lengths()]
+def _split_with_stated_parts():
+    """The parts have shapes, as from a file's `value_info`, and the whole has none."""
+    graph = graph_for(op.Split(unshaped(given("x", 4)), [2, 2], outputs=2, name="halves"))
+    key = graph.port("halves").node
+    return graph.set_shape(OutPort(key, 0), [2]).set_shape(OutPort(key, 1), [2])
+
+
+split_of_concat = [_splits_of_concats(), *_splits_of_unknown_lengths()]
+split_to_slice = [*split_of_concat, _split_with_stated_parts()]
 split_before_reshaping = [_splits_between_reshapes(), *_odd_splits_between_reshapes()]

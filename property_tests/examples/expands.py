@@ -7,7 +7,7 @@ import fir
 from fir import op
 from property_tests.examples.deviations import but, deviating
 from property_tests.examples.shaped import graph_of, pick, size_of, target
-from property_tests.examples.tables import fed, graph_for
+from property_tests.examples.tables import fed, given, graph_for, stated, unshaped
 
 
 def _filled(number, by_expand=True):
@@ -26,9 +26,9 @@ def recurrent_layer(kind="RNN", steps=2, batch="n", states=(_ZEROS, _ZEROS), wei
     shape, x = (1, 2 * {"LSTM": 4, "GRU": 3, "RNN": 1}[kind], 2), fir.parameter("x", "float32", [steps, batch, 2])
     w = np.linspace(-1, 1, shape[1] * 2, dtype=np.float32).reshape(shape)
     r = fir.parameter("r", "float32", shape) if weight is None else np.full(shape, weight, np.float32)
-    given = [op.Slice(state(target(2, size_of(x, 1), 2)), [1], [2]) for state in states[: 1 + (kind == "LSTM")]]
+    initial = [op.Slice(state(target(2, size_of(x, 1), 2)), [1], [2]) for state in states[: 1 + (kind == "LSTM")]]
     layer = op(kind)(
-        x, w, r, None, lengths, *given, hidden_size=2, activations=["Relu"] * (kind == "RNN") or None, outputs=2
+        x, w, r, None, lengths, *initial, hidden_size=2, activations=["Relu"] * (kind == "RNN") or None, outputs=2
     )
     return fed(graph_for(*layer.outputs), {"n": 2, "r": np.full(shape, np.inf)})
 
@@ -98,3 +98,5 @@ def _expands_that_matter():
 
 
 broadcast_instead_of_expanding = expand_last = [_beside_an_expand(), *_expands_that_matter()]
+_rankless = op.Expand(unshaped(given("x", 1)), op.Shape(given("y", "n")))
+make_expand_constant = [stated(graph_for(_rankless), "y0", "n")]

@@ -6,7 +6,7 @@ import fir
 from fir import op
 from fir.ir import DType
 from property_tests.examples.shaped import END, SIZES, either_way, graph_of, pick, tensor
-from property_tests.examples.tables import fed, graph_for, parsed
+from property_tests.examples.tables import fed, given, graph_for, parsed, stated
 
 
 @st.composite
@@ -27,7 +27,7 @@ def _with_axis(draw, size):
 
 
 @st.composite
-def squeezed_split_to_gathers(draw):
+def _squeezed_splits(draw):
     x, along = _with_axis(draw, count := pick(draw, 2, 3))
     lengths = pick(draw, [1] * count, [1] * count, [count - 1, 1], [0, *[1] * count])
     parts = op.Split(x, lengths, axis=along, outputs=len(lengths)).outputs
@@ -37,7 +37,7 @@ def squeezed_split_to_gathers(draw):
 
 
 @st.composite
-def group_gathers(draw):
+def _reshaped_gathers(draw):
     x, along = _with_axis(draw, 4)
     indices = draw(st.lists(st.sampled_from([0, 1, 2, -1, -3, [1, 2], [2, 1]]), min_size=2, max_size=3))
     picked = [op.Gather(x, index, axis=along) for index in indices]
@@ -70,6 +70,19 @@ def _ranges_that_slice_cannot_take():
     yield fed(unknown, {"start": -2})
 
 
+def _part_that_gives_the_axes():
+    """The Split is too long for its elements to count as sizes."""
+    axes = op.Split(given("x", 9, dtype="int64"), [1] * 9, outputs=9)
+    return fed(stated(graph_for(op.Squeeze(given("y", 1, dtype="int64"), axes)), "y0"), x=[0] * 9, y=[7])
+
+
+_with_a_dead_gather = parsed("""main (float[4, 2] x) => (float[2] y)
+    <int64 a = {0}, int64 b = {1}, int64[1] flat = {-1}> {
+    row = Gather (x, a)  unused = Gather (x, b)  y = Reshape (row, flat)
+}""")
+
+squeezed_split_to_gathers = [_squeezed_splits(), _part_that_gives_the_axes()]
+group_gathers = [_reshaped_gathers(), _with_a_dead_gather]
 squeezed_slice_to_gather = [_squeezed_slices(), *_slices_that_gather_cannot_take()]
 gather_range_to_slice = list(_ranges_that_slice_cannot_take())
 gather_to_slice = remove_idle_gather = [graph_for(op.Gather(fir.parameter("x", "float32", [4]), [0, 1, 1, 3]))]

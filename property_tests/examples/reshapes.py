@@ -93,6 +93,7 @@ def _flat_product(data, weights, bias=None, *, to):
 _rows, _pairs, _open = given("x", 2, 2, 4), given("x", "n", 2, 4), given("x", "a", "b", 4)
 _wide, _counts = given("x", some("p"), "n", "a", "b"), unshaped(given("x", 2, dtype="int64"))
 _squares, _tall = given("x", "n", 2, 2), given("x", "n", some("p"), some("q"))
+_shared = given("w", 4, 4)
 _sizes, _column, _single = sizes_in(_wide), given("x", 2, 1), given("x", 1)
 
 remove_idle_reshape = [
@@ -114,5 +115,6 @@ batch_matrix_product = [
         op.Unsqueeze(op.Reshape(given("x", 1, 1), [1]) @ numbers(1, 2), [0, 1]),
         op.Reshape(op.Flatten(_squares) @ numbers(4, 4), op.Shape(_squares)),
         _flat_product(_open, numbers(4, 4), to=op.Gather(op.Shape(_open), [1, 0, 2])),
+        (op.Reshape(op.Gemm(op.Flatten(_rows, axis=2), _shared, transB=1), [2, 2, 4]), -_shared),
     ),
 ]

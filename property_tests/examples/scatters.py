@@ -5,8 +5,8 @@ import numpy as np
 from fir.ir import dims
 from fir.ops import constant, op, parameter
 from property_tests.examples.deviations import but, deviating
-from property_tests.examples.shaped import size_of
-from property_tests.examples.tables import fed, graph_for
+from property_tests.examples.shaped import size_of, target
+from property_tests.examples.tables import fed, given, graph_for, some, stated, unshaped
 
 
 def assignment(shape=("n", 4), rows=None, columns=(1, 3, 1), listed=False, mirrored=False, axis=-1, joined=False):
@@ -35,6 +35,18 @@ def _with_too_few_coordinates():
     yield graph_for(op.ScatterND(x, [[[0], [1], [2]]], op.Unsqueeze(-x, [0])))
 
 
+def _with_odd_columns():
+    """One column that holds both coordinates of a diagonal beside an empty one, and a column of unknown rank."""
+    x = given("x", some("n"), 8)
+    rows = size_of(x, 0)
+    both = op.Expand(op.Reshape(op.Range(0, rows, 1), [-1, 1, 1]), [1, 1, 2])
+    diagonal = op.Concat(both, op.Expand(np.int64([0]), target(rows, 1, 0)), axis=2)
+    yield graph_for(op.ScatterND(x, diagonal, op.Expand(given("y", 1, 1), target(rows, 1))))
+    points = op.Expand(unshaped(given("line", 2, 1, dtype="int64")), [2, 1], name="points")
+    graph = graph_for(op.ScatterND(given("x", 4), points, given("y", 2)))
+    yield fed(stated(graph, "points", 2, 1), line=[[0], [1]])
+
+
 scatter_to_concat = deviating(
     assignment,
     [
@@ -58,4 +70,4 @@ scatter_to_concat = deviating(
         but(shape=("n", "n"), columns=_all_rows, mirrored=True),
     ],
 )
-scatter_to_concat += _with_too_few_coordinates()
+scatter_to_concat += [*_with_too_few_coordinates(), *_with_odd_columns()]
