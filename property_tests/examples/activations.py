@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from property_tests.examples.drawing import data, pick, rarely, scaled, sizes, times
-from property_tests.examples.tables import doubled, fed, given, graph_for, unshaped
+from property_tests.examples.tables import doubled, fed, given, graph_for, unshaped, untyped
 
 
 def _product(draw, x, gate, factor):
@@ -84,4 +84,7 @@ fuse_hard_sigmoid = [
     _clipped(_X + 0.5, top=0),
     _clipped(_X + 0.5, top=-1),
     fed(_clipped(given("x", 1) * 1e-25 * 1e-25 + 0), x=[1e38]),
+    graph_for(
+        op.Clip(untyped(given("x", 3, dtype="float64")) * np.float64(0.2) + np.float64(0.5), *np.float64([0, 1]))
+    ),
 ]

@@ -39,6 +39,9 @@ resize_all_axes = [
     graph_for(op.Resize(given("x", 2, 3), _EMPTY, _EMPTY, [5], axes=[1])),
     fed(graph_for(op.Resize(given("x", 2, 3), given("roi", "n"), None, [5], axes=[1])), roi=[]),
     graph_for(
+        op.Resize(given("x", 2, 3), None, None, [5], axes=[1], coordinate_transformation_mode="tf_crop_and_resize")
+    ),
+    graph_for(
         op.Resize(given("x", 2, 3), [0.25, 1], None, [5], axes=[1], coordinate_transformation_mode="tf_crop_and_resize")
     ),
 ]

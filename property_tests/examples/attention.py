@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 import fir
 from fir import dims, op
+from fir.testing import Case
 from property_tests.examples.attending import LOWEST, attending, merged, split, swapped
 from property_tests.examples.drawing import pick, rarely, scaled, sizes
 from property_tests.examples.masks import CAUSAL, MASKED
-from property_tests.examples.tables import given, some, unshaped
+from property_tests.examples.tables import fed, given, parsed, some, unshaped, untyped
 
 
 def _causal(draw, q, length):
@@ -88,6 +89,19 @@ def _swapped_while_merged(*shape):
     return lambda q, k: q @ op.Reshape(op.Transpose(merged(k), (0, 2, 1)), shape)
 
 
+def _untyped(value):
+    return op.Reshape(untyped(value), value.shape)
+
+
+def _with_keys(steps):
+    """The keys come out of these steps for one sample, which the product broadcasts."""
+    graph = parsed(f"""
+        g (float[2,3,3,4] q, float[2,3,3,4] k, float[2,3,3,4] v) => (float[2,3,3,4] y) <float[1,3,4,3] keys> {{
+            {steps} scores = MatMul(q, keys) shares = Softmax(scores) y = MatMul(shares, v)
+        }}""")
+    return graph.with_header(opsets=graph.header.opsets.set(**{"": 23}))
+
+
 _OPEN = (some("batch"), 1, 3, 4)
 _SHAPES = [
     attending(v=(1, 3, 3, 4)),
@@ -124,6 +138,15 @@ _PRODUCTS = [
     attending((1, 3, 3, 4), product=lambda q, k: q @ (swapped(merged(k)) * given("factor", 1, 1, 1, 1))),
     attending(product=_swapped_while_merged(2, 3, 4, 3)),
     attending((2, 2, 3, 4), k=(2, 1, 3, 4), v=(2, 1, 3, 4), product=_swapped_while_merged(1, 2, 4, 3)),
+    attending(
+        product=lambda q, k: (
+            q @ op.Reshape(op.Transpose(op.Reshape(k, unshaped(op.Identity([6, 3, 4]))), (0, 2, 1)), [2, 3, 4, 3])
+        )
+    ),
+    Case(
+        _with_keys("keys = local.Unknown<perm = [0, 1, 3, 2]>(k)"),
+        reference=_with_keys("s = Constant<value_ints = [1, 3, 4, 3]>() keys = ConstantOfShape(s)"),
+    ),
 ]
 _STEPS = [
     attending(product=lambda q, k: q * 1e-25 @ swapped(k * 1e-25)),
@@ -139,6 +162,12 @@ _STEPS = [
     attending(dtype="float16", scores=op.Neg),
     attending(dtype="float16", shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=1) + given("mask", 3, 3)), to=10)),
     attending(dtype="float64"),
+    fed(attending(each=_untyped, scores=lambda s: s + _untyped(given("mask", 3, 3))), mask=np.full((3, 3), LOWEST)),
+    attending(scores=lambda s: op.Max(s + _untyped(given("mask", 3, 3)), LOWEST)),
+    attending(
+        product=lambda q, k: _untyped(q) @ swapped(k),
+        result=lambda shares, v: op.Cast(shares, to=10) @ op.Cast(v, to=10),
+    ),
     _guarded(),
     _guarded(test=lambda shares: op.Less(shares, 0.3)),
     _guarded(softmax=op.LogSoftmax),

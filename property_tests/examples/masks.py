@@ -4,7 +4,7 @@ import numpy as np
 
 from fir import op
 from property_tests.examples.attending import LOWEST, attending, merged, split, swapped
-from property_tests.examples.tables import doubled, far_from, given, some, stated, unshaped
+from property_tests.examples.tables import doubled, far_from, fed, given, some, stated, unshaped
 
 _ZERO = np.float32(0)
 
@@ -31,6 +31,15 @@ MASKED = [
     attending(scores=lambda s: op.Where(_visible(3, 3), s, given("other", 3, 3))),
     attending(scores=lambda s: op.Where(_visible(3, 3), s, -1)),
     attending(scores=lambda s: op.Where(_visible(3, 3), s, LOWEST) * 2),
+    fed(
+        attending(
+            dtype="float16",
+            scores=lambda s: op.Cast(op.Where(_visible(3, 3), s, -6e4), to=1) * 1e26,
+            shares=lambda s: op.Cast(op.Softmax(s), to=10),
+        ),
+        visible=np.tri(3, k=-1),
+        q=np.zeros((2, 3, 3, 4)),
+    ),
     attending(scores=lambda s: (s + given("mask", 3, 3)) * 0.5),
     attending(scores=lambda s: op.Max(s + _PADDING, LOWEST)),
     attending(scores=lambda s: op.Max(s, LOWEST)),
@@ -110,8 +119,13 @@ _VISIBLE = [
     _corner(op.Slice(np.stack([_TABLE] * 2), op.Cast(given("start", 1) * 0, to=7), [2], [0])),
 ]
 _OTHERS = op.Unsqueeze(op.Range(0, op.Gather(op.Shape(given("others", some("others"))), 0), 1), [1])
+_FOLDED = [  # corners of a table that is too small, which a Reshape makes fit a length of 4
+    op.Reshape(_corner(_TABLE[:2, :2]), op.Unsqueeze(_COUNT, [0])),
+    op.Reshape(op.Expand(_corner(np.stack([_TABLE[:2, :2]] * 4)), op.Shape(given("wide", some("rows"), 1))), _SQUARE),
+]
 CAUSAL = [
     *(_biased(_hiding(visible)) for visible in _VISIBLE),
+    *(fed(_biased(_hiding(visible)), length=4, rows=2) for visible in _FOLDED),
     _biased(_hiding(_SEEN, low=-1)),
     _added(_hiding(np.tri(2, dtype=bool), low=-1e9, high=-1e30), q=(1, 2, 2, 4)),
     _biased(op.Unsqueeze(_hiding(_SEEN), [1]), heads=_LENGTH),

@@ -2,7 +2,7 @@ import numpy as np
 
 from fir import op
 from fir.testing import Case
-from property_tests.examples.tables import given, graph_for, some, unshaped
+from property_tests.examples.tables import given, graph_for, some, unshaped, untyped
 
 
 def _of_integers(alpha):
@@ -21,10 +21,13 @@ decompose_einsum = [
     _einsum("ij,jk->ik", (2, 1), (3, 2)),
     _einsum("ij,jk->ik", (2, "n"), ("m", 2)),
     _einsum("ijk,jkl->il", (2, 3, 4), (3, 4, 2)),
+    _einsum("ijk,jkl,lm->im", (2, 3, 4), (3, 4, 2), (2, 3)),
     _einsum("bijk,bjkl->bil", *[[some("n")] * 4] * 2),
     *(
         _einsum(equation, *[[some("n")] * 3] * 2)
         for equation in ("bij,bjk->bik", "ijb,kjb->bik", "aij,bjk", "...ij,...jk")
     ),
     graph_for(op.Einsum(unshaped(given("a", 2, 3)), given("b", 3), equation="...j,j")),
+    # Without dtypes the rank of the result is unknown, so the engine cannot refuse a wrong one.
+    graph_for(op.Einsum(*(op.Reshape(untyped(given(name, 3, 3)), [3, 3]) for name in "ab"), equation="ij,jk")),
 ]

@@ -3,8 +3,9 @@ from hypothesis import strategies as st
 
 import fir
 from fir import dims, op
+from fir.testing import Case
 from property_tests.examples.drawing import data, on_one_feed, pick, rarely, sizes, times, weights
-from property_tests.examples.tables import doubled, given, graph_for, some, unshaped
+from property_tests.examples.tables import doubled, given, graph_for, some, stated, unshaped, untyped
 
 
 def _halves(draw, x, first, second):
@@ -92,6 +93,23 @@ def _in_heads(*shape, **attrs):
     return graph_for(_embedded(op.Transpose(given("x", *shape), (0, 2, 1, 3)), **attrs), opset=23)
 
 
+def _untyped_halves(dtype):
+    x, cos, sin = (
+        op.Reshape(untyped(given(name, *shape, dtype=dtype)), shape)
+        for name, shape in (("x", (2, 2, 3, 4)), ("cos", (3, 2)), ("sin", (3, 2)))
+    )
+    a, b = _sliced(x, 2)
+    return graph_for(op.Concat(a * cos - b * sin, b * cos + a * sin, axis=-1), opset=23)
+
+
+def _after_lookalike(shape, perm, then=lambda heads: heads):
+    """An unknown operator has the attribute and the shape of a Transpose, but negates too."""
+    x = given("x", *shape)
+    unknown, meant = op("custom::Unknown")(x, perm=perm, name="unknown"), -op.Transpose(x, perm)
+    graph, reference = (graph_for(_embedded(then(each)), opset=23) for each in (unknown, meant))
+    return Case(stated(graph, "unknown", *meant.shape), reference=reference)
+
+
 fuse_rotary_embedding = [
     _fuse_rotary_embedding,
     _turned(_twice(1, 1), (1, 2, "length", 2), axis=2),
@@ -110,6 +128,7 @@ fuse_rotary_halves = [
     _by_halves((2, 3, 4)),
     _by_halves((2, 2, 4, 3, 4)),
     _by_halves(dtype="float64"),
+    _untyped_halves("float64"),
     _by_halves(cos=(3, 1)),
     _by_halves(sin=(3, 1)),
     _by_halves(cos=(2, 3, 2)),
@@ -118,6 +137,9 @@ fuse_rotary_halves = [
     _by_halves(("n", 3, 0, 4), cos=(3, 1, 2)),
     _by_halves(("n", 3, 2, 0), cos=(3, 1, 0), cut=lambda x: op.Split(x, [0, 0], axis=3, outputs=2).outputs),
     _by_halves(cut=lambda x: _sliced(unshaped(x), 2)),
+    stated(
+        _by_halves(cut=lambda x: (op.Slice(unshaped(x), [0], [2], [-1], name="a"), _sliced(x, 2)[1])), "a", 2, 2, 3, 2
+    ),
     _by_halves(cut=lambda x: (-_sliced(x, 2)[0], _sliced(x, 2)[1])),
     _by_halves(cut=lambda x: (op.Slice(x, [0, 2], [9, 4], [0, 3]), _sliced(x, 2)[1])),
     _by_halves(
@@ -129,6 +151,7 @@ fuse_partial_rotary_embedding = [
     _fuse_partial_rotary_embedding,
     _in_part((2, 3, 8), lambda x: _sliced(x, 4), num_heads=2),
     _in_part((2, 2, 3, dims.symbol("width", 4, 8))),
+    _in_part((2, 2, 3, dims.symbol("width", 4, 8)), lambda x: (_sliced(x, 2)[0], op.Slice(x, [2], [99], [-1]))),
     _in_part(cut=lambda x: (_sliced(x, 2)[0], given("other", 2, 2, 3, 2))),
     _in_part(cut=lambda x: _sliced(x, 2)[::-1]),
     _in_part(cut=lambda x: op.Split(x, [0, 4], axis=3, outputs=2).outputs, tables=(2, 3, 0)),
@@ -138,6 +161,9 @@ heads_into_rotary_embedding = [
     _in_heads(2, 3, some("heads"), 2),
     _in_heads(2, 3, 2, 2 * some("half"), tables=(2, 3, some("half"))),
     _in_heads("n", 3, 2, 0, tables=("n", 3, 0)),
+    _in_heads("n", 3, 0, 2, tables=("n", 3, 1)),
+    _after_lookalike((2, 3, 2, 2), (0, 2, 1, 3)),
+    _after_lookalike((2, 3, 3, 2, 2), (2, 0, 3, 1, 4), lambda packed: op.Gather(packed, 0)),
     graph_for(_embedded(given("x", 2, 3, 4), num_heads=2), opset=23),
     graph_for(_embedded(unshaped(given("x", 2, 2, 3, 2))), opset=23),
 ]
