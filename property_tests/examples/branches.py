@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from fir.ops import Body, build, constant, op, parameter
+from property_tests.examples.tables import fed, parsed
 
 RESULTS = (
     lambda x, y: x,
@@ -43,6 +44,20 @@ def avoid_failing_branch(draw):
     return build([flag, x, y], {"out": op.If(flag, then_branch=sides[0], else_branch=sides[1])})
 
 
+def _with_a_declared_rank():
+    """ONNX Runtime needs the rank of what the Scan stacks, which only the declaration of a branch tells."""
+    graph = parsed("""main (bool flag, float[3, 3] x, int64[n] sizes) => (float[?, ?] rows) {
+        rows = Scan (x) <num_scan_inputs = 1, body = body (float[3] a) => (row) {
+            row = If (flag) <
+                then_branch = yes () => (float[3] b) { b = Reshape (a, sizes) },
+                else_branch = no () => (float[3] c) { c = Neg (a) }
+            >
+        }>
+    }""")
+    return fed(graph, flag=True, sizes=[3])
+
+
 take_known_branch = conditionals(["known"])
 swap_negated_branches = conditionals(["negated"])
-merge_equal_branches = drop_unused_branch_outputs = conditionals()
+merge_equal_branches = conditionals()
+drop_unused_branch_outputs = [conditionals(), _with_a_declared_rank()]

@@ -97,6 +97,7 @@ OTHER_CELLS = [
     but(shown=lambda _, c: c),
     but(squash=op.Abs),
     but(features="m", sums=_joined),
+    but(features="m", sums=lambda x, h: (_split(_joined(x, h))[0], *_split(x @ W + h @ R)[1:]), parts=same),
     but(features=4 * SIZE, sums=lambda x, h: x * B + h @ R) | _ACTIVATED_AT_ONCE,
     but(starts=(SIZE, parameter("narrow", "float32", [SIZE, "u"]))),
     but(sums=lambda x, h: op.Concat(x, h, axis=1) @ weights(2 * SIZE, 4 * SIZE + 2), parts=_after_some_columns),

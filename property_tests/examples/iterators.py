@@ -3,14 +3,14 @@
 from itertools import permutations
 
 from fir.ir import DType, dims
-from fir.ops import Body, op, parameter
+from fir.ops import Body, constant, op, parameter
 from property_tests.examples.deviations import but, deviating
-from property_tests.examples.loops import as_float, flag, i, int32, k, running, some, trips
-from property_tests.examples.tables import fed, graph_for
+from property_tests.examples.loops import as_float, flag, i, int32, k, running, some, trips, with_unranked_rows
+from property_tests.examples.tables import fed, graph_for, parsed, stated
 from rewrites.control.order import Reversal
 
 state, start = parameter("state", "float32", None), parameter("start", "float32", [2])
-_EMPTY = op.SequenceEmpty(dtype=1)
+_EMPTY, _PAIR = op.SequenceEmpty(dtype=1), constant([1.0, 2.0])
 items = parameter("items", _EMPTY.fact)
 _SETTINGS = [{"flag": True, "trips": 2}, {"flag": False, "trips": 4, "a": 0}, {"flag": True, "trips": 0, "t": 0}]
 
@@ -92,9 +92,18 @@ loop_to_scan = deviating(
         but(opset=8),
     ],
 )
+loop_to_scan += [
+    reading(index=lambda _: op.Unsqueeze(i, [0]), step=lambda row: op.ReduceSum(row, [0], keepdims=0) + state,
+            stacked=lambda _: i),
+    fed(graph_for(op.Loop(2, True, body=Body([i, running], [running, op.Gather(_PAIR, i - 1)], [_PAIR])))),
+]  # fmt: skip
 stack_appended_sequences = deviating(
     reading, [*_READS, *_APPENDS, but(again=op.Less(i, 1))], _OTHER_SEQUENCES, append=op.SequenceInsert
 )
+stack_appended_sequences += [
+    reading(append=lambda sequence, _: sequence, join=lambda sequence: [op.SequenceLength(sequence)]),
+    with_unranked_rows(),
+]
 
 
 def flipped(data, reversal):
@@ -139,6 +148,14 @@ def _on_both_sides(change, **others):
     return but(before=change, after=change, **others)
 
 
+def _scan_with_unranked_rows():
+    """ONNX Runtime needs the rank of what it stacks, which only its declaration tells."""
+    graph = parsed("""main (float[3, 3] x, int64[n] sizes) => (float[?, ?] rows) {
+        rows = Scan (x) <num_scan_inputs = 1, body = body (float[3] a) => (float[3] row) { row = Reshape (a, sizes) }>
+    }""")
+    return fed(graph, sizes=[3])
+
+
 absorb_into_scan_inputs = absorb_into_scan_outputs = deviating(
     rearranged_scan,
     [
@@ -157,10 +174,17 @@ absorb_into_scan_inputs = absorb_into_scan_outputs = deviating(
         but(shared=True),
     ],
 )
+absorb_into_scan_inputs.append(_scan_with_unranked_rows())
 
 
 def double_reversal(shape=(3, 3, 3), first=_FLIP, between=lambda data: data, second=_FLIP):
     return fed(graph_for(second(between(first(parameter("x", "float32", shape))))), _LENGTHS, {**_LENGTHS, "a": 0})
+
+
+def _reversal_of_unranked():
+    """Only the result of the first has a known rank, so its axis stays negative."""
+    first = op.Slice(parameter("x", "float32", None), [-1], [-(2**63)], [-1], [-1], name="first")
+    return fed(stated(graph_for(_FLIP(op.Transpose(first, (1, 0)))), "first", 2, 2), x=[[1, 2], [3, 4]])
 
 
 cancel_reversals = deviating(
@@ -176,11 +200,13 @@ cancel_reversals = deviating(
         *(but(first=first, shape=("n", 3, 3)) for first in (*_PARTIAL_FLIPS, _flip(1), _flip(0, lengths))),
         *(but(first=cut, second=cut, shape=("n", 3, 3)) for cut in _PARTIAL_FLIPS),
         but(between=_move(1, 0, 2)),
+        but(between=_flip(1), second=_flip(2)),
         but(first=op.Neg, between=_move(0, 2, 1)),
         but(first=_flip(0, lengths), second=_flip(0, other_lengths)),
         but(first=_flip(0, lengths), between=_move(0, 2, 1), second=_flip(0, lengths)),
     ],
 )
+cancel_reversals.append(_reversal_of_unranked())
 
 
 def unbinding(shape=(4, 2), axis=0, sizes=None, keepdims=0, index=i, stacks=False, split=op.SplitToSequence):

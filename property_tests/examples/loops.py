@@ -64,6 +64,19 @@ def _with_declared_rows():
     return fed(graph, {"trips": 0, "start": [0], "end": [3]})
 
 
+def with_unranked_rows():
+    """Only its declaration tells the rank of what it stacks. All its outputs are used, the counter too."""
+    graph = parsed("""main (int64 trips, float[3] x, int64[n] sizes) => (int64 count, float[?, ?] rows) {
+        zero = Constant <value_int = 0> ()
+        count, rows = Loop (trips, "", zero) <body = body (int64 i, bool go, int64 k) => (bool go, next, float[3] row) {
+            one = Constant <value_int = 1> ()
+            next = Add (k, one)
+            row = Reshape (x, sizes)
+        }>
+    }""")
+    return fed(graph, {"trips": 0, "sizes": [3]})
+
+
 _STEPS = [
     *(but(first=(x, a, after)) for after in (a - y, b, a * as_float(i), a * as_float(k), a - op.Gather(TABLE, k))),
     *(but(second=(y, b, after)) for after in (a, y, x, b * a, op.Clip(b, None, 0.5))),
@@ -110,6 +123,7 @@ inline_loop_of_one_step.append(_ignoring_its_condition())
 hoist_invariant_state = drop_dead_loop_values = [
     *deviating(carrying, [*_STEPS, *_ENDS, *_SCANS], _LAST_STATE_GOES),
     _with_declared_rows(),
+    with_unranked_rows(),
 ]
 use_iteration_number = deviating(
     carrying,
@@ -120,6 +134,7 @@ use_iteration_number = deviating(
         *(but(rows=[row]) for row in (k * n, op.Gather(op.Unsqueeze(k, [0]), 0))),
         but(count=(ZERO, k, after := k + 1), rows=[after]),
         but(count=(ZERO, k, after), rows=[after * n]),
+        but(first=(0, wide_s, shared := wide_k + 1), count=(2, wide_k, shared), rows=[wide_k], used=[0, 3]),
         but(count=([0], listed := parameter("k", "int64", [1]), listed + 1), first=(x, a, a),
             rows=[op.Size(op.Shape(listed))]),
         but(_LISTED, count=(int32([0]), listed := parameter("k", "int32", [1]), listed + 1),
@@ -128,6 +143,7 @@ use_iteration_number = deviating(
     ],
     first=(x, a, a - op.Gather(TABLE, k)),
 )  # fmt: skip
+use_iteration_number.append(with_unranked_rows())
 
 
 def counting(
@@ -177,6 +193,7 @@ def _widened(count):
 
 
 _size, _unsized = op.Size(some), parameter("ns", "int32", ["one"])
+_IN_A_MATRIX = parameter("matrix", "int32", [1, 1])  # whose element has no symbol
 _ONE_STEP_AT_LEAST = but(start=ZERO, entry=lambda _: flag, late=True)
 # Each fails on the feed that takes no step, so it must stay inside the loop.
 _RISKY = (
@@ -252,6 +269,7 @@ count_trips = deviating(
         but(start=int32([0]), entry=lambda go: op.And(go, flag)),
     ],
 )  # fmt: skip
+count_trips += [counting(start=_IN_A_MATRIX, seen=op.Squeeze), counting(start=ZERO, bound=_IN_A_MATRIX, entry=_always)]
 
 
 def last_row(

@@ -8,7 +8,7 @@ from property_tests.examples.cells import CELLS, OTHER_CELLS, SIZE, B, R, W, c, 
 from property_tests.examples.deviations import but, deviating
 from property_tests.examples.iterators import flipped
 from property_tests.examples.loops import i, running
-from property_tests.examples.tables import fed, given, graph_for
+from property_tests.examples.tables import fed, given, graph_for, never_run
 from rewrites.control.order import Reversal
 
 h2, c2 = (parameter(name, "float32", [None, None]) for name in ("h2", "c2"))
@@ -163,9 +163,21 @@ def _scan_in(dtype):
     return fed(graph_for(op.Scan(start, start, rows, body=body, num_scan_inputs=1, outputs=2)))
 
 
+def _scan_with_steps(done=None, **spelling):
+    """The number of each step is a sliced input, and no counter."""
+    row, start = given("row", SIZE, SIZE), given("start", SIZE, SIZE)
+    results = [
+        op.Where(done, *pair) if done else pair[1] for pair in zip((h, c), cell(row, h, c, **spelling), strict=True)
+    ]
+    wholes = given("steps", 3, dtype="int64"), given("x", 3, SIZE, SIZE)
+    return op.Scan(start, start, *wholes, body=Body([h, c, i, row], results), num_scan_inputs=2, outputs=2)
+
+
 loop_to_lstm = [
     *deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS]),
     *map(_scan_in, ("float16", "float64")),
+    fed(graph_for(_scan_with_steps(_done())), steps=[0, 1, 2], lengths=[2, 1]),
+    never_run(op.ReduceSum(_scan_with_steps(sums=lambda x, h: op.Gemm(x, W, B[:3]) + h @ R), keepdims=0)),
 ]
 
 _START = parameter("start", "float32", [1, SIZE, SIZE])
@@ -251,3 +263,5 @@ join_lstm_directions = deviating(
         but(axis=1),
     ],
 )  # fmt: skip
+_OPAQUE_HALVES = joined_directions(halves=lambda both: op("custom::Halves")(both, outputs=2).outputs)
+join_lstm_directions.append(_OPAQUE_HALVES._replace(reference=joined_directions().graph))

@@ -98,9 +98,18 @@ def _edits_at_the_limits():
     yield from (never_run(op.SequenceLength(op.SequenceErase(one, position))) for position in (1, -2))
 
 
+def _splits_that_would_fail():
+    """The runtime loads them, since only fir knows the rank of the one and the size of the other's parts."""
+    column, empty = fir.parameter("x", "float32", [3, 1]), fir.parameter("x", "float32", [0])
+    hidden = op.Squeeze(op.Reshape(column, op.Abs(op.Shape(column))))
+    splits = op.SplitToSequence(hidden, axis=1), op.SplitToSequence(empty, op.Size(empty))
+    return [never_run(op.SequenceLength(each)) for each in splits]
+
+
 construct_sequence = [_edited_sequences(), *_edits_at_the_limits()]
 split_to_tensors = [
     _split_sequences(),
+    *_splits_that_would_fail(),
     graph_for(op.SequenceLength(op.SplitToSequence(fir.parameter("x", "float32", [0])))),
 ]
 presence_of_optional = [_present_optionals(), *_empty_optionals()]
