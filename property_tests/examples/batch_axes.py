@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.testing import arrays
-from property_tests.examples.listing import listed, numbers
+from property_tests.examples.listing import filled, listed, numbers
 from property_tests.examples.shaped import graph_of, pick
-from property_tests.examples.tables import given
+from property_tests.examples.tables import fed, given, graph_for
 
 
 @st.composite
@@ -41,6 +41,21 @@ def _swapped_sizes(data):
     return op.Gather(op.Shape(data), [1, 0, 2])
 
 
+def _as_column(work, feed):
+    """The work on a vector that is made a column for it."""
+    column = op.Unsqueeze(given("x", len(feed)), [1])
+    return fed(graph_for(op.Squeeze(work(column), [1])), x=feed)
+
+
+def _without_columns():
+    """With no columns, a Reshape may change the number of rows."""
+    row = given("y", "columns")
+    table = op.Unsqueeze(given("x", "rows"), [1]) + row
+    return fed(graph_for(op.Reshape(table, op.Concat([3], op.Shape(row), axis=0), allowzero=1)), rows=2, columns=0)
+
+
+_times_vector = op.Squeeze(given("y", 1, 3, 1), [0]) @ numbers(1)
+
 cancel_reshapes_around = [
     _folded_heads,
     *listed(
@@ -52,5 +67,10 @@ cancel_reshapes_around = [
         op.Reshape(op.Reshape(given("x", 3, 2, 2), [2, 2, 3]) + numbers(2, 1), [3, 2, 2]),
         op.Reshape(op.Clip(given("x", 1, 3), None, given("top")), [1, 1, 1, 3]),
         op.Reshape(op.Reshape(given("a", 4, 1, 1), [2, 2]) @ op.Reshape(given("b", 4, 1, 1), [2, 2]), [4, 1, 1]),
+        op.Unsqueeze(op.Squeeze(given("x", 1, 3, 3), [0]) + _times_vector, [0]),
+        op.Reshape(op.Clip(op.Reshape(given("x", 1, 1, 1, 3), [1, 3]), None, 1.0), [1, 1, 1, 3]),
     ),
+    _as_column(lambda column: op.Pow(column, 3.0), numbers(64)),
+    _as_column(lambda column: op.Max(column, 0.0), filled(-0.0, 19)),
+    _without_columns(),
 ]

@@ -73,6 +73,7 @@ reorder_channels_in_conv = [
         *(_convolved(op.Pad(_reversed(_image), np.eye(8, dtype=np.int64)[side]), channels=4) for side in (1, 5)),
         _convolved(_reversed(given("x", 1, "c", 2, 2))),
         _convolved(_reversed(_image) * numbers(1, 1, 1, 1, 1), rank=5),
+        _convolved(op.Gather(given("x", 1, 1, 2, 2), [0], axis=1) * numbers(3, 1, 1)),
     ),
 ]
 fold_linear_across_transpose = [

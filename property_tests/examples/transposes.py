@@ -5,7 +5,7 @@ import fir
 from fir import op
 from fir.testing import arrays
 from property_tests.examples.listing import blurred, filled, listed, numbers
-from property_tests.examples.tables import fed, given, graph_for, unshaped, untyped
+from property_tests.examples.tables import doubled, fed, given, graph_for, parsed, stated, unshaped, untyped
 
 _AXES = st.integers(-4, 3)
 
@@ -98,6 +98,12 @@ _wide = given("x", 3, 19, 5, dtype="int64")
 _turned = [op.Transpose(given(name, 3, 3)) for name in "yz"]
 _CROPPING = {"coordinate_transformation_mode": "tf_crop_and_resize", "roi": np.float32([0, 0.5, 1, 1])}
 _IMAGE, _FIRST, _LAST = (2, 3, 3, 2), (0, 3, 1, 2), (0, 2, 3, 1)
+_WITHOUT_RANK = """g (float[3, 3] x, float[] k) => (float[3, 3] y) {
+    turned = Transpose<perm = [1, 0]>(x)
+    sum = Add(turned, k)
+    y = Transpose<perm = [1, 0]>(sum)
+}"""
+_squares = op.Transpose(op.Pow(op.Transpose(given("x", 1, 3, dtype="int64")), 2))
 
 _ODD_OPERANDS = [
     *listed(
@@ -122,6 +128,9 @@ _ODD_OPERANDS = [
     *listed(_between(lambda data: op.Pow(data, np.float32([[3], [2], [3]])), shape=(19, 3))),
     *listed(*(op.Transpose(op.ReduceSum(op.Transpose(_wide, (1, 2, 0)), [axis]), (2, 0, 1)) for axis in (0, 2))),
     *listed(_between(op.ReduceMax), op.Transpose(op.Squeeze(unshaped(given("x", 1, 3, 3)), [0]), (0, 1))),
+    *listed(_between(lambda data: doubled(data, lambda a, b: op.Relu(a) - op.Abs(b)))),
+    fed(stated(parsed(_WITHOUT_RANK), "sum", 3, 3), k=numbers(3, 3)),
+    fed(graph_for(_squares), x=[[2**30 + 1] * 3]),  # a double cannot hold them
     _with_setting(lambda data, axes: op.Pad(data, [1, 0, 0, 2], None, axes), [1, 0]),
     _with_setting(lambda data, axes: op.Slice(data, [1], [3], axes), [1]),
     _with_setting(lambda data, axes: op.Squeeze(op.Unsqueeze(data, axes), axes), [1]),

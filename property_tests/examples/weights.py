@@ -5,7 +5,7 @@ import fir
 from fir import op
 from fir.testing import arrays
 from property_tests.examples.listing import blurred, filled, listed, numbers
-from property_tests.examples.tables import fed, given, graph_for
+from property_tests.examples.tables import fed, given, graph_for, parsed
 
 _KINDS = ["Conv", "ConvTranspose", "Gemm", "MatMul"]
 
@@ -130,9 +130,15 @@ def _gemm(data, *weights, bias=None, **attrs):
 
 
 _square, _signal = given("x", 4, 4), given("x", 2, 4, 4)
-_shifted = _square + 1.0
+_shifted, _scaled = _square + 1.0, _square * 2.0
 _kernel, _no_kernel = numbers(4, 4, 1), numbers(0, 4, 1)
 _STATISTICS = [numbers(4) + index for index in range(4)]
+_WITH_DEAD_READER = """g (float[2, 1, 2] x) => (float[2, 1, 1] y) <float[2, 1] w = {1, 2}, float k = {1}> {
+    shifted = Add(x, k)
+    product = MatMul(shifted, w)
+    y = Add(product, k)
+    dead = MatMul(shifted, w)
+}"""
 
 fold_linear_backward = [
     _layer_then_step,
@@ -158,7 +164,9 @@ fold_linear_forward = [
         op.Conv(_signal + 1.0, numbers(4, 4, 2), pads=(0, 1)),
         op.Conv(_signal + 1.0, numbers(4, 4, 2), auto_pad="SAME_UPPER"),
         (op.Gemm(_shifted, numbers(4, 4)), op.Gemm(_shifted, given("w", 4, 4))),
+        (_scaled @ numbers(4, 4), _normalized(_scaled)),
     ),
+    parsed(_WITH_DEAD_READER),
     _extreme(lambda x: _gemm(x * 1e30, 1e30), 1e-30),
     _extreme(lambda x: _gemm(x + 8.0, 1e38), -8),
 ]
@@ -182,6 +190,7 @@ fold_linear_backward_across_reshapes = [
         op.Transpose(_square @ numbers(4, 1)) * -numbers(4, 1),
         *(op.Reshape(_square @ numbers(4, 2), [2, 4]) * numbers(*shape) for shape in ([4], [2, 1])),
         op.Reshape(op.Transpose(op.Reshape(_square @ numbers(4, 4), [2, 4, 2]), (1, 0, 2)), [4, 4]) * numbers(4),
+        op.MatMul(numbers(1, 2), numbers(2, 4)) * op.Transpose(given("x", 4, 1)),
     ),
     *blurred(
         op.Transpose(_square @ numbers(4, 4)) * numbers(1, 1, 1),
@@ -194,6 +203,7 @@ _training = op.BatchNormalization(_square, *_STATISTICS, training_mode=1, output
 fold_linear_forward_across_reshapes = [
     _step_moves_layer,
     fed(graph_for(op.Reshape(_square * numbers(4), given("sizes", "k", dtype="int64")) @ numbers(4, 4)), sizes=[4, 4]),
+    fed(graph_for(op.Reshape(given("x", 4, "n") * numbers(4), [2, 2, 4]) @ numbers(4, 4)), n=1),
     *listed(op.Transpose(op.Transpose(_training)) @ numbers(4, 4)),
     *listed(op.Transpose(given("x", 1, 4) * numbers(4, 1)) @ numbers(4, 4)),
     *blurred(op.Transpose(_square * numbers(4, 1), (1, 0)) @ numbers(4, 4)),
