@@ -105,9 +105,10 @@ def _maybe_constant(graph: Graph) -> set[int]:
     """The nodes whose numbers may turn out not to depend on any float that is fed, once other rewrites are done."""
     found = set(graph.inputs if graph.header.depth else ())  # nothing is certain of what a body is given
     for key, node in graph.ordered.items():
-        floats = [port for port in node.inputs if port and (graph.dtype(port).is_float or graph.fact(port).container)]
+        read = node.inputs[: {"CastLike": 1, "EyeLike": 0}.get(node.op)]
+        floats = [port for port in read if port and (graph.dtype(port).is_float or graph.fact(port).container)]
         known = [port.node in found for port in floats]
-        # Any other operator picks among its operands, as Gather, Where and If do, or may ignore one, as CastLike does.
+        # Any other operator picks among its operands, as Gather, Where and If do.
         combines = node.op != "Where" and (operators_of(graph)[node.op].elementwise or _name(node) in _ARITHMETIC)
         if node.op == "Gemm" and not node.attrs["beta"]:
             known = known[:2]
@@ -133,7 +134,11 @@ def _noisy(value: Value, precision: DType, seed: int, is_absolute: bool) -> Valu
     absolute = relative * (1.0 - 2.0 * _wide(op.Less(wide, 0.0)))
     # Results below the normal range are rounded to a fixed step, or flushed to 0.
     floor = float(info.eps if is_absolute else info.smallest_subnormal)
-    return op.Cast(wide * (relative * float(info.eps) + 1.0) + absolute * floor, to=int(value.dtype))
+    moved = wide * (relative * float(info.eps) + 1.0) + absolute * floor
+    if precision is DType.FLOAT16:  # what the runtime carries on in float32 may vanish once it is rounded
+        is_least = op.Less(op.Abs(wide), 2 * float(info.smallest_subnormal))
+        moved *= 1.0 - _wide(is_least) * _wide(op.Less(relative, 0.0))
+    return op.Cast(moved, to=int(value.dtype))
 
 
 def _with_noisy_mean(norm: Value, seed: int) -> Value:

@@ -38,6 +38,8 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
             {"pair": np.float32([1, 4.643236])},
             True,
         ),
+        (fir.build([], op.NonZero(op.HardSwish(np.float16([6e-8, 6e-8]))), opset=18), {}, True),
+        (fir.build([pair], op.Tanh(op.CastLike(np.uint8([2, 3]), pair))), {"pair": np.ones(2, np.float32)}, True),
     ],
     ids=[
         "a fold that is one ulp off",
@@ -45,6 +47,8 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
         "an empty bias that passes for none",
         "a slope that stretches its data",
         "a Cast to float16 that the runtime skips",
+        "a float16 that vanishes once it is rounded",
+        "a fold behind a CastLike",
     ],
 )
 def test_no_fault_is_found(graph, feed, exact):
