@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fir.ir import CONSTANT, INPUT, Graph, Tensor
 from fir.ops import Body, Value, call, op, operators_of
 from fir.rewriting import Match, P, attribute, many, rule, scalar, value
-from rewrites.control.repeats import is_later_output
+from rewrites.control.repeats import has_declared_rank, is_later_output
 
 condition, known, captured = value("condition"), scalar("known"), many("captured")
 then_branch, else_branch = attribute("then_branch"), attribute("else_branch")
@@ -89,7 +89,7 @@ def _numbered(body: Graph, numbers: dict[object, int]) -> Sequence[tuple[int, in
 def drop_unused_branch_outputs(m: Match) -> dict[Value, Value] | None:
     """An output of an If that nothing uses goes, with whatever only it needed."""
     used = [output for output in m.root.outputs if output.uses] if _is_due(m) else []
-    if len(used) in (0, len(m.node.facts)):
+    if len(used) in (0, len(m.node.facts)) or any(has_declared_rank(m[each]) for each in _BRANCHES.values()):
         return None
     results = {name: call(m[branch], m[captured]) for name, branch in _BRANCHES.items()}
     bodies = {name: Body([], [values[output.index] for output in used]) for name, values in results.items()}

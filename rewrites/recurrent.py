@@ -34,7 +34,8 @@ def loop_to_lstm(m: Match) -> dict[Value, Value] | None:
     if not (loop := Repeat.of(m.root)) or (trips := loop.trips) is None or not (loop.slices or dims.less(0, trips)):
         return None  # a Scan has at least one step, or else it fails
     reads = (read.rows for read in reads_of(loop) if read.size == trips or read.counter == (0, 1))
-    inputs = {rows.row: rows for rows in loop.slices or filter(None, reads) if rows.whole.rank == 3}
+    slices = (rows for rows in loop.slices if rows.whole.shape and rows.whole.shape[rows.axis] == trips)
+    inputs = {rows.row: rows for rows in (slices if loop.slices else filter(None, reads)) if rows.whole.rank == 3}
     if not (cells := _cells(loop, inputs)):
         return None
     sequences = {cell.x: _steps(loop, inputs[cell.x], cell.lengths) for cell in cells if cell.x in inputs}

@@ -173,10 +173,20 @@ def _scan_with_steps(done=None, **spelling):
     return op.Scan(start, start, *wholes, body=Body([h, c, i, row], results), num_scan_inputs=2, outputs=2)
 
 
+def _scan_of_two_lengths():
+    """Two names stand for the one length, and the cell reads the second input."""
+    hidden, state, row = (given(name, 2, 2) for name in ("h", "c", "row"))
+    total, extra = given("total", 2), given("extra", 2)
+    body = Body([hidden, state, total, extra, row], [*cell(row, hidden, state), total + extra])
+    operands = given("h0", 2, 2), given("c0", 2, 2), given("sum0", 2), given("other", "t", 2), given("x", "s", 2, 2)
+    return fed(graph_for(*op.Scan(*operands, body=body, num_scan_inputs=2, outputs=3).outputs))
+
+
 loop_to_lstm = [
     *deviating(cell_loop, [*CELLS, *_LOOPS], [*OTHER_CELLS, *_OTHER_LOOPS]),
     *map(_scan_in, ("float16", "float64")),
     fed(graph_for(_scan_with_steps(_done())), steps=[0, 1, 2], lengths=[2, 1]),
+    _scan_of_two_lengths(),
     never_run(op.ReduceSum(_scan_with_steps(sums=lambda x, h: op.Gemm(x, W, B[:3]) + h @ R), keepdims=0)),
 ]
 

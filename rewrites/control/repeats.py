@@ -69,8 +69,9 @@ class Repeat(NamedTuple):
             stacks = list(map(Rows, outputs[own - 2 :], results[own - 1 :]))
             loop = Repeat(root, body, states, (), stacks, captured, operands[0], operands[1], results[0])
             # A new body would lack the declaration that tells the shape of no rows at all.
-            return None if any(declared_row_sizes(body)) and not dims.less(0, loop.trips or 0) else loop
-        if len(outputs) != len(results):
+            is_declared = any(declared_row_sizes(body)) or has_declared_rank(body, own - 1)
+            return None if is_declared and not dims.less(0, loop.trips or 0) else loop
+        if len(outputs) != len(results) or has_declared_rank(body):
             return None
         count = own - root.attrs["num_scan_inputs"]
         states = list(map(State, operands[:count], inner, results, outputs))
@@ -142,6 +143,14 @@ class Repeat(NamedTuple):
             return given.get(value) or self.captured.get(value)
 
         return copied(values, stand_in, self.root.header, labels=labels)
+
+
+def has_declared_rank(body: Graph, first: int = 0) -> bool:
+    """Whether only its declaration tells the rank of an output, from this one on. A new body would lack that."""
+    return any(
+        body.fact(port).shape is None and body.nodes[key].notes.get(DECLARED, (UNKNOWN,))[0].shape is not None
+        for key, port in zip(body.outputs[first:], body.results[first:], strict=True)
+    )
 
 
 def is_later_output(root: Placed) -> bool:

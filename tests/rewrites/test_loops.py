@@ -94,3 +94,32 @@ def test_the_last_stacked_state_is_the_final_state():
         y = Gather(rows, last)
     }""")
     assert rewrites.optimize(graph).op_counts == {"Add": 1, "Scan": 1}
+
+
+@pytest.mark.parametrize(
+    ("loop", "trips"),
+    [
+        (
+            "Scan (z, x) <num_scan_inputs = 1, body = f (float[3] a, float[3] p) => (b, float[3] row) {{ {} }}>",
+            3,
+        ),
+        ("Loop (trips, , p) <body = f (int64 i, bool go, float[3] a) => (bool go, b, float[3] row) {{ {} }}>", 0),
+        (
+            """Scan (z, x) <num_scan_inputs = 1, body = f (float[3] a, float[3] p) => (float[3] a2, r) {{
+                a2 = Neg (a)
+                r, unused = If (c) <
+                    then_branch = t () => (float[3] row, float[3] b) {{ {} }},
+                    else_branch = e () => (float[3] u, float[3] v) {{ u = Neg (p)  v = Cos (p) }}>
+            }}>""",
+            3,
+        ),
+    ],
+    ids=["Scan", "Loop of no steps", "If in a Scan"],
+)
+def test_a_rank_that_only_a_body_declares_is_kept(loop, trips):
+    node = loop.format("b = Sin (a)  row = Reshape (p, s)")
+    graph = parse(f"""g (int64 trips, bool c, float[3] z, float[3, 3] x, int64[n] s) => (float[?, ?] rows) {{
+        {"p = Neg (z)" * (not trips)}  last, rows = {node} }}""")
+    x = np.arange(9, dtype=np.float32).reshape(3, 3)
+    feed = {"trips": np.array(trips), "c": np.array(True), "z": x[0], "x": x, "s": np.array([3])}
+    assert_same_outputs(graph, rewrites.optimize(graph), feed)
