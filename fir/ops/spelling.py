@@ -39,6 +39,7 @@ class Written(NamedTuple):
     name: str
     inputs: Inputs
     attrs: Attrs
+    flaw: str = ""  # a file may come with it, but no rewrite may bring it in
 
 
 class Spelling:
@@ -121,6 +122,10 @@ class Spelling:
         found = _written_attrs(self, attrs) if _is_plain(attrs) else self.outer_attrs(attrs)
         if isinstance(found, str):
             raise self._cannot(node, found)
+        # ONNX's inference skips such an axis, and gives the result a wrong shape.
+        is_skipped = self.opset < _NEGATIVE_AXES_SINCE and self.op in ("Squeeze", "Unsqueeze")
+        if is_skipped and min(found.get("axes", ()), default=0) < 0:
+            return Written(self.domain, self.name, inputs, found, "an axis cannot count from the back at this opset")
         return Written(self.domain, self.name, inputs, found)
 
     def outer_attrs(self, attrs: Attrs) -> Attrs | str:

@@ -69,9 +69,12 @@ def _unfit_node(draft: Draft, needed: set[int], created: range, matched: Iterabl
             draft.make_constant(key)
             continue
         try:
-            needed.update([port[0] for port in write(node, draft).inputs if port])
+            written = write(node, draft)
         except UnsupportedError as error:
             return str(error)
+        if written.flaw:
+            return f"the new {node.op} is flawed: {written.flaw}"
+        needed.update([port[0] for port in written.inputs if port])
         typing = typing_of(node, draft)
         banned = f"{node.op} is banned" if node.op in header.banned else None
         reason = banned or opset_objection(*typing, header.opset) or runtime_objection(*typing, header.opset)

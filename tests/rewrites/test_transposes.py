@@ -166,3 +166,11 @@ def test_interpolated_integers_keep_their_layout():
 def test_what_runtimes_round_by_the_layout_keeps_it(dtype, work):
     x = fir.parameter("x", dtype, [4, 3])
     assert rewrites.optimize(fir.build([x], op.Transpose(work(op.Transpose(x))))).op_counts["Transpose"] > 0
+
+
+def test_no_axis_counts_from_the_back_before_opset_11():
+    x = fir.parameter("x", "float32", [1, 3, 2])
+    hidden = op.Squeeze(op("com.microsoft::ExpandDims")(x, np.int32(0)), [0])
+    ranked = op.Transpose(op.Cast(hidden, to=1), (0, 1, 2))
+    graph = fir.build([x], op.Transpose(op.Unsqueeze(ranked, [-1]), (3, 2, 1, 0)), opset=9)
+    assert_same_outputs(graph, rewrites.optimize(graph), {"x": np.arange(6, dtype=np.float32).reshape(1, 3, 2)})
