@@ -156,6 +156,7 @@ _STEPS = [
     attending(scores=lambda s: op.Tanh(op.Tanh(s) * 2) * 3),
     attending(scores=lambda s: s - -1e9),
     attending(scores=op.Neg),
+    attending(scores=op.Max),
     attending(shares=lambda s: op.Reshape(-op.Softmax(s), s.shape)),
     attending(shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=10)), to=1)),
     attending(dtype="float16", shares=_through_float32),

@@ -121,6 +121,7 @@ _VISIBLE = [
 _OTHERS = op.Unsqueeze(op.Range(0, op.Gather(op.Shape(given("others", some("others"))), 0), 1), [1])
 _FOLDED = [  # corners of a table that is too small, which a Reshape makes fit a length of 4
     op.Reshape(_corner(_TABLE[:2, :2]), op.Unsqueeze(_COUNT, [0])),
+    op.Reshape(_corner(np.stack([_TABLE[:2, :2]] * 4)), _SQUARE),
     op.Reshape(op.Expand(_corner(np.stack([_TABLE[:2, :2]] * 4)), op.Shape(given("wide", some("rows"), 1))), _SQUARE),
 ]
 CAUSAL = [

@@ -33,7 +33,8 @@ def _triangles(value: Value, length: Dim, depth: int) -> Array | None:
     parts, square = operands(value), _is_square(value, length)
     if value.tensor is not None:
         return _of_table(value.tensor) if square else None
-    if value.op == "Expand" or (value.op in RESHAPING_OPS and square and _is_square(parts[0], length)):
+    keeps_matrix = value.op in RESHAPING_OPS and (parts[0].shape or ())[-2:] == value.shape[-2:]
+    if value.op == "Expand" or (keeps_matrix and square):
         return _triangles(parts[0], length, depth - 1)
     if value.op == "Slice" and square:
         table = _corner_of(value)
