@@ -86,7 +86,8 @@ class _Region:
         if node.op == "MatMul" and self.kept == 2 and all(each and (each.rank or 0) >= 2 for each in node.operands):
             return {}
         # The last size decides whether a runtime multiplies a power out, and whether it keeps the sign of a -0.0.
-        if not self.kept and (node.op == "Pow" or (node.op in ("Where", "Min", "Max") and node.dtype.is_float)):
+        may_change_last = all(dims.low(size) <= 1 for size in (node.shape or ())[first:])
+        if may_change_last and (node.op == "Pow" or (node.op in ("Where", "Min", "Max") and node.dtype.is_float)):
             return None
         if node.op == "Clip" and set(self.old) <= {1}:  # its bounds would pass for data, and must stay scalars
             return None

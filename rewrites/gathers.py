@@ -67,9 +67,10 @@ def reshape_the_indices(m: Match) -> Value | None:
         return None
     along = m[axis] % len(source)
     made = shape[along : len(shape) - (len(source) - along - 1)]
-    if shape != (*source[:along], *made, *source[along + 1 :]) or dims.product(made) != picks.tensor.size:
+    sizes = tuple(size for size in made if isinstance(size, int))
+    if shape != (*source[:along], *sizes, *source[along + 1 :]) or dims.product(sizes) != picks.tensor.size:
         return None
-    return op.Gather(m[x], picks.tensor.reshaped(tuple(map(int, map(dims.high, made)))), axis=m[axis])
+    return op.Gather(m[x], picks.tensor.reshaped(sizes), axis=m[axis])
 
 
 @rule(RESHAPING(once(P.Slice(x, ...).named(inner)), ...), stage=2)

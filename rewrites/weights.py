@@ -76,7 +76,7 @@ def fold_scale_past_shift(m: Match) -> Value | None:
         return None
     with np.errstate(over="ignore"):
         shifted = Affine(both.source, None, np.asarray(both.shift / both.scale))
-    if not shifted.is_representable() or is_dequantized(both.source):
+    if not fits_as_factor(shifted.shift, both.source.dtype) or is_dequantized(both.source):
         return None
     return layer.preceded_by(Affine(shifted.written(), both.scale), m.spare_bytes)
 

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 import fir
 from fir import op
 from fir.ir import DType
+from fir.testing import Case
 from property_tests.examples.listing import blurred, filled, listed
-from property_tests.examples.tables import given, untyped
+from property_tests.examples.tables import given, graph_for, untyped
 
 
 @st.composite
@@ -25,6 +26,8 @@ remove_times_one = [
 ]
 # A mask that hardly ever keeps an element, since a judge allows for whatever differs from run to run.
 remove_inference_dropout = listed(op.Dropout(_long, np.float32(0.999), True), op.Dropout(_open, outputs=2).outputs)
+_flagged = graph_for(op.Dropout(_long, 0.5, op("custom::Flag")(_long, value=1)))
+remove_inference_dropout.append(Case(_flagged, reference=graph_for(-_long)))
 reciprocal_to_division = [
     *blurred(_x * (filled(1, 2, 1) / _y)),
     *listed(given("x", 8, dtype="int32") * (np.int32(1) / (op.Abs(given("y", 8, dtype="int32")) + 2))),

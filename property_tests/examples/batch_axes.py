@@ -73,4 +73,5 @@ cancel_reshapes_around = [
     _as_column(lambda column: op.Pow(column, 3.0), numbers(64)),
     _as_column(lambda column: op.Max(column, 0.0), filled(-0.0, 19)),
     _without_columns(),
+    fed(graph_for(op.Reshape(op.Pow(op.Reshape(given("x", 64, 1, 1), [64, 1]), filled(3, 1, 1)), [64, 1, 1]))),
 ]

@@ -1,5 +1,6 @@
 from functools import partial
 
+import numpy as np
 from hypothesis import strategies as st
 
 import fir
@@ -76,12 +77,19 @@ def _part_that_gives_the_axes():
     return fed(stated(graph_for(op.Squeeze(given("y", 1, dtype="int64"), axes)), "y0"), x=[0] * 9, y=[7])
 
 
+def _no_indices_in_an_open_shape():
+    x, like = given("x", 4, "m"), given("like", fir.dims.symbol("n", 1, 8))
+    sizes = op.Concat([0], op.Shape(like), op.Shape(x, start=1), axis=0)
+    return graph_for(op.Reshape(op.Gather(x, np.zeros(0, np.int64)), sizes, allowzero=1))
+
+
 _with_a_dead_gather = parsed("""main (float[4, 2] x) => (float[2] y)
     <int64 a = {0}, int64 b = {1}, int64[1] flat = {-1}> {
     row = Gather (x, a)  unused = Gather (x, b)  y = Reshape (row, flat)
 }""")
 
 squeezed_split_to_gathers = [_squeezed_splits(), _part_that_gives_the_axes()]
+reshape_the_indices = [_no_indices_in_an_open_shape()]
 group_gathers = [_reshaped_gathers(), _with_a_dead_gather]
 squeezed_slice_to_gather = [_squeezed_slices(), *_slices_that_gather_cannot_take()]
 gather_range_to_slice = list(_ranges_that_slice_cannot_take())

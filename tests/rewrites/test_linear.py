@@ -172,3 +172,9 @@ def test_the_constants_of_a_sum_become_one(a, b, expected):
     graph = parse(f"g (float[N] x) => (y) <float a = {{{a}}}, float b = {{{b}}}> {{ y = Sum(a, x, b) }}")
     optimized = rewrites.optimize(graph)
     assert lines(optimized) == [expected, "return y"] if expected else optimized.op_counts == {"Sum": 1}
+
+
+def test_a_shift_keeps_its_digits_when_a_scale_moves_past_it():
+    x = fir.parameter("x", "float16", [1, 1, 2])
+    graph = fir.build([x], op.Conv(x * 1000.0 + 1e-4, np.full((1, 1, 1), 30, np.float16), pads=(1, 1)))
+    assert_same_outputs(graph, rewrites.optimize(graph), {"x": np.zeros((1, 1, 2), np.float16)}, rtol=2e-3)
