@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from fir.ir import CONSTANT, INPUT, Graph, Tensor
+from fir.ir import CONSTANT, INPUT, Graph, Node, Tensor
 from fir.ops import Body, Value, call, op, operators_of
+from fir.ops.fallback import is_refused_by_onnx
 from fir.rewriting import Match, P, attribute, many, rule, scalar, value
 from rewrites.control.repeats import has_declared_rank, is_later_output
 
@@ -12,7 +13,9 @@ then_branch, else_branch = attribute("then_branch"), attribute("else_branch")
 _BRANCHES = {"then_branch": then_branch, "else_branch": else_branch}
 _ANY_IF = P.If(condition, captured, **_BRANCHES).output(None)
 # No runtime forgives these an operand of the wrong shape, as some do an empty part of a Concat.
-_STRICT = frozenset({"Squeeze", "Unsqueeze", "Reshape", "Flatten", "Transpose", "Expand", "MatMul", "Gemm", "Conv"})
+_STRICT = frozenset({
+    "Squeeze", "Unsqueeze", "Reshape", "Flatten", "Transpose", "Expand", "MatMul", "Gemm", "Conv", "SplitToSequence",
+})  # fmt: skip
 
 
 def _is_due(m: Match) -> bool:
@@ -36,10 +39,14 @@ def avoid_failing_branch(m: Match) -> list[Value] | None:
 
 
 def _fails(body: Graph) -> bool:
-    operators = operators_of(body)
-    return any(
-        node.facts[0].fault and (node.op in _STRICT or operators[node.op].elementwise) for _, node in body.operations()
-    )
+    return any(node.facts[0].fault and _is_unforgiven(node, body) for _, node in body.operations())
+
+
+def _is_unforgiven(node: Node, body: Graph) -> bool:
+    if node.op in _STRICT or operators_of(body)[node.op].elementwise:
+        return True
+    has_empty_operand = any(fact and fact.size == 0 for fact in body.operand_facts(node.inputs))
+    return node.op != "Concat" and not has_empty_operand and is_refused_by_onnx(node, body)
 
 
 @rule(P.If(P.Not(condition), captured, **_BRANCHES).output(None))

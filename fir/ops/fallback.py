@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from fir.ir import Array, Attrs, Dim, Fact, Header, Poly, bodies_of
+from fir.ir import Array, Attrs, Dim, Fact, Header, Node, Poly, View, bodies_of
 from fir.ir.facts import join
 from fir.ops.protos import fact_from_type, fill_attribute, fill_tensor, fill_type
 from fir.ops.schema import NEWEST_OPSET, signature, split_name
@@ -19,11 +19,10 @@ _PROBES = (5040, 1)
 
 def infer_by_onnx(op: str, attrs: Attrs, operands: Sequence[Fact | None], outputs: int, header: Header) -> list[Fact]:
     """The facts about a node's outputs, or none if ONNX does not know the operator or cannot tell."""
-    domain, _, version = split_name(op)
-    opset = header.opsets.get(domain, 0) if domain else version or NEWEST_OPSET
-    if signature(op, opset) is None or bodies_of(attrs):
-        return []
-    ask = partial(_ask, op, opset, _node(op, attrs, operands, outputs))
+
+    def ask(given: Sequence[Fact | None]) -> list[Fact]:
+        return _ask(op, attrs, given, outputs, header) or []
+
     facts = ask(operands)
     if not facts or all(fact is None or fact == _probed(fact, 1) for fact in operands):
         return facts
@@ -32,6 +31,11 @@ def infer_by_onnx(op: str, attrs: Attrs, operands: Sequence[Fact | None], output
         if concrete := ask([fact and _probed(fact, probe) for fact in operands]):
             return [_confirmed(fact, other) for fact, other in zip(facts, concrete, strict=True)]
     return [fact.map_sizes(lambda size: size if isinstance(size, Poly) else None) for fact in facts]
+
+
+def is_refused_by_onnx(node: Node, view: View) -> bool:
+    """Whether ONNX's inference, which a runtime applies on loading, rejects the node once it knows what fir does."""
+    return _ask(node.op, node.attrs, view.operand_facts(node.inputs), len(node.facts), view.header) is None
 
 
 def by_reference(op: str) -> Callable[..., Any]:
@@ -61,7 +65,13 @@ def _node(op: str, attrs: Attrs, operands: Sequence[object], outputs: int) -> on
     return node
 
 
-def _ask(op: str, opset: int, node: onnx.NodeProto, operands: Sequence[Fact | None]) -> list[Fact]:
+def _ask(op: str, attrs: Attrs, operands: Sequence[Fact | None], outputs: int, header: Header) -> list[Fact] | None:
+    """None if ONNX rejects the operands, and no facts if it cannot tell."""
+    domain, _, version = split_name(op)
+    opset = header.opsets.get(domain, 0) if domain else version or NEWEST_OPSET
+    if (found := signature(op, opset)) is None or bodies_of(attrs):
+        return []
+    node = _node(op, attrs, operands, outputs)
     sizes: dict[str, Dim] = {}
 
     def name_of(size: Poly) -> str:
@@ -75,13 +85,14 @@ def _ask(op: str, opset: int, node: onnx.NodeProto, operands: Sequence[Fact | No
             fill_type(types.setdefault(label, onnx.TypeProto()), fact, name_of)
             if fact.value is not None and fact.value.nbytes <= _LARGEST_SHOWN:
                 fill_tensor(values.setdefault(label, onnx.TensorProto()), fact.value)
-    found = signature(op, opset)
-    if found is None or not all(each.WhichOneof("value") for each in types.values()):
+    if not all(each.WhichOneof("value") for each in types.values()):
         return []
     try:
         imports = [onnx.OperatorSetIdProto(domain=node.domain, version=opset)]
         results = onnx.shape_inference.infer_node_outputs(found.schema, node, types, values, opset_imports=imports)
-    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, RuntimeError):
+    except onnx.shape_inference.InferenceError:
+        return None
+    except (onnx.checker.ValidationError, RuntimeError):
         return []
     return [fact_from_type(results.get(label, onnx.TypeProto()), sizes.get) for label in node.output]
 

@@ -85,6 +85,9 @@ def gather(x: Fact, indices: Fact, *, axis: int) -> Fact:
 @operator("SplitToSequence")
 def split_to_sequence(x: Fact, split: Fact | None = None, *, axis: int, keepdims: int) -> Fact | None:
     """With a scalar `split`, ONNX ignores `keepdims` but ONNX Runtime does not, and torch's `unbind` counts on that."""
+    if x.rank is not None:
+        front(axis, x.rank)
+    demand(not (split and split.rank == 0 and split.contents == (0,)), "its parts cannot have a size of 0")
     return None if keepdims or split is None or split.rank else Fact(container="sequence", element=Fact(x.dtype))
 
 

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
+import rewrites
 from rewrites import branches
-from tests.support import lines, parse
+from tests.support import assert_same_outputs, lines, parse
 
 
 def conditional(condition, then_results, else_results, outputs="a, b", returned="float[2] a, float[2] b"):
@@ -44,3 +46,24 @@ def test_branches_that_only_look_alike_stay(first, second):
 def test_an_unused_output_goes_with_what_it_needed():
     graph = conditional("Not(flag)", ["Neg(x)", "Abs(x)"], ["Exp(x)", "Relu(x)"], returned="float[2] b")
     assert branches.drop_unused_branch_outputs(graph).op_counts == {"Abs": 1, "If": 1, "Not": 1, "Relu": 1}
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "r = Softmax<axis = 1>(v)",
+        "r = Gather<axis = 1>(v, zero)",
+        "r = ReduceSum(v, one)",
+        "r, s = Split<axis = 1, num_outputs = 2>(v)",
+        "s = SplitToSequence<axis = 1>(v)  r = SequenceAt(s, zero)",
+        "s = SplitToSequence(v, none)  r = SequenceAt(s, zero)",
+    ],
+)
+def test_a_branch_that_the_runtime_would_come_to_refuse_goes(failing):
+    graph = parse(f"""g (bool c, float[4, 1] x) => (y) <int64 zero = {{0}}, int64[1] one = {{1}}> {{
+        shape = Shape(x)  hidden = Abs(shape)  same = Reshape(x, hidden)  v = Squeeze(same)
+        size = Size(x)  none = Mul(size, zero)
+        y = If(c) <then_branch = a () => (r) {{ {failing} }}, else_branch = b () => (e) {{ e = Neg(v) }}> }}""")
+    better = rewrites.optimize(graph)
+    assert "If" not in better.op_counts
+    assert_same_outputs(graph, better, {"c": np.array(False), "x": np.ones((4, 1), np.float32)})
