@@ -1,5 +1,7 @@
 """Random numbers inside a graph, at any opset."""
 
+import numpy as np
+
 from fir.ir import DType
 from fir.ops import Value, op
 
@@ -11,6 +13,8 @@ def noise(like: Value, reach: float, seed: int) -> Value:
     if like.header.opset < _NO_RANDOM_KERNELS:
         drawn = op.RandomUniformLike(like, dtype=int(DType.FLOAT32), low=-reach, high=reach, seed=float(seed))
     else:
-        coins = op.Dropout(op.Expand(1.0, op.Concat([3], op.Shape(like), axis=0)), 0.5, True, seed=seed)  # 0 or 2
-        drawn = (op.ReduceMean(coins, [0], keepdims=0) - 1.0) * reach
+        # From run to run, the coin at one place turns in step in every Dropout. Spare coins shift the places.
+        worth = np.array([*[0] * (1 + seed % 3), 4, 1, 1], np.float32) / 6  # no sum lands near the middle
+        ones = op.Expand(1.0, op.Concat(op.Shape(like), [len(worth)], axis=0))
+        drawn = (op.Dropout(ones, 0.5, True, seed=seed) @ worth - 1.0) * reach  # a coin is 0 or 2
     return op.Cast(drawn, to=int(like.dtype))

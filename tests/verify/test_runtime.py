@@ -5,8 +5,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import fir
+from fir.ops import Placed, place
 from fir.verify import runtime
 from fir.verify.closeness import exact_difference, rounding_difference
+from fir.verify.noise import noise
 from fir.verify.runtime import RunError, Session, run
 from tests.support import parse
 
@@ -78,3 +81,17 @@ def test_closeness(want, got, exact, rounded):
 
 def test_a_difference_shows_the_worst_element():
     assert exact_difference(floats(1, 2, 3), floats(1, 2.5, 7)) == "2 of 3 elements differ; at [2], 3.0 became 7.0"
+
+
+@pytest.mark.parametrize("opset", [21, 23])
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 0), (20000,)])
+def test_two_noises_vary_and_do_not_move_in_step(opset, shape):
+    x = fir.parameter("x", "float32", shape)
+    draft = fir.build([x], -x, opset=opset).draft()
+    like = Placed(draft, fir.ir.OutPort(draft.commit().inputs[0]))
+    for seed, port in enumerate(place(draft, [noise(like, 1, seed) for seed in (1, 2)])):
+        draft.add_output(f"noise{seed}", port)
+    session = Session(draft.commit())
+    _, a, b = np.stack([session.run({"x": np.zeros(shape, np.float32)}) for _ in range(24)], axis=1)
+    assert a.shape[1:] == shape and (np.abs(a) <= 1.001).all()
+    assert all((np.abs(each).max(axis=0) > 0.2).all() for each in (a, a + b, a - b))
