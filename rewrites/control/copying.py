@@ -58,6 +58,6 @@ def _repeated(value: Value, operands: tuple[Value | None, ...], header: Header, 
     was = value.node if isinstance(value, Placed) else value.operation  # type: ignore[attr-defined]
     if value.op == CONSTANT:
         return [source(CONSTANT, value.fact, was.labels[0] if labels and was.labels else "")]
-    operation = Operation(value.op, operands, value.attrs, len(value.outputs), header)
+    operation = Operation(was.op, operands, value.attrs, len(value.outputs), header)
     operation.name, operation.notes, operation.labels = was.name, was.notes, was.labels if labels else ()
     return Expression(operation).outputs

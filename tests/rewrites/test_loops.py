@@ -123,3 +123,12 @@ def test_a_rank_that_only_a_body_declares_is_kept(loop, trips):
     x = np.arange(9, dtype=np.float32).reshape(3, 3)
     feed = {"trips": np.array(trips), "c": np.array(True), "z": x[0], "x": x, "s": np.array([3])}
     assert_same_outputs(graph, rewrites.optimize(graph), feed)
+
+
+def test_a_rebuilt_body_keeps_a_node_that_cannot_run():
+    graph = parse("""g (int64 trips, float[2] first, float[0, 2] x) => (float[?, ?] rows) <int64 one = {1}> {
+        last, rows = Loop (trips, , first) <body = f (int64 i, bool go, float[2] a) => (bool go, b, row) {
+            b = Sin (a)  row = Gather (x, one)
+        }> }""")
+    better = rewrites.optimize(graph)
+    assert better.op_counts == {"Loop": 1, "Gather": 1}
