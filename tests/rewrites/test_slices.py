@@ -1,6 +1,8 @@
 import numpy as np
+import onnx
 import pytest
 
+import fir
 from rewrites import slices
 from tests.support import assert_same_outputs, lines, parse
 
@@ -99,3 +101,11 @@ def test_a_shared_slice_merges_only_if_all_that_read_it_are_slices(other):
     better = slices.merge_slices(graph)
     assert (better is graph) == other.startswith("Neg")
     assert better.op_counts["Slice"] == 2
+
+
+def test_the_runtime_is_told_that_a_slice_at_opset_10_changes_a_dynamic_size():
+    x = fir.parameter("x", "float32", ["n", "m"])
+    model = fir.to_onnx(fir.build([x], -fir.op.Slice(x, [1], [99], [0]), opset=10))
+    (cut,) = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.value_info
+    rows, columns = (size.dim_param for size in cut.type.tensor_type.shape.dim)
+    assert rows not in ("n", "m") and columns == "m"

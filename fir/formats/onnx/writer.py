@@ -7,7 +7,7 @@ import onnx
 from onnx import AttributeProto, GraphProto, TensorProto, ValueInfoProto
 
 from fir.formats.onnx import leftovers
-from fir.formats.onnx.hints import needed_types
+from fir.formats.onnx.hints import with_needed_types
 from fir.formats.onnx.leftovers import SPARSE
 from fir.formats.onnx.reader import OVERLOAD
 from fir.ir import (
@@ -124,9 +124,8 @@ class _Writer:
                 )
                 if self.typed or DECLARED in node.notes:
                     types.update((new_port((key, index)), fact.type) for index, fact in enumerate(node.facts))
-        types.update({port: meet(types.get(port, fact), fact) for port, fact in needed_types(graph).items()})
         declared = {*map(OutPort, own), *graph.results}
-        for port, fact in types.items():
+        for port, fact in with_needed_types(graph, types, names).items():
             if fact.dtype and names.get(port) and port not in declared:
                 proto.value_info.add(name=names[port]).MergeFromString(self._encoded_type(fact))
         for port, name in copies:
