@@ -63,7 +63,7 @@ def _nudged(graph: Graph, licence: Licence) -> Graph:
             noisy = _noisy(source, DType.FLOAT32 if is_stashed else source.dtype, number, is_absolute)
             draft.connect(place(draft, [noisy])[0], reader)
     for key, node in graph.operations() if licence is Licence.ALL else ():
-        if node.op == "LayerNormalization" and node.facts[0].dtype in FLOATS:
+        if node.op in ("LayerNormalization", "InstanceNormalization") and node.facts[0].dtype in FLOATS:
             uses = draft.destinations(OutPort(key))
             (shifted,) = place(draft, [_with_noisy_mean(Placed(draft, OutPort(key)), draft.next_key)])
             for reader in uses:
@@ -142,12 +142,24 @@ def _noisy(value: Value, precision: DType, seed: int, is_absolute: bool) -> Valu
 
 
 def _with_noisy_mean(norm: Value, seed: int) -> Value:
-    """A LayerNormalization with its mean nudged. Nudged data does not do that: two elements always become 1 and -1."""
+    """A normalization with its mean nudged. Nudged data does not do that: two elements always become 1 and -1."""
+    eps = float(np.finfo(np.float64 if norm.dtype is DType.FLOAT64 else np.float32).eps)
+    taken = _scaled_mean(norm)
+    return op.Cast(_wide(norm) + noise(taken, ULPS, seed) * eps * taken, to=int(norm.dtype))
+
+
+def _scaled_mean(norm: Value) -> Value:
+    """What a normalization subtracts from its scaled data."""
     data, scale = norm.operands[:2]
     assert data and scale
-    _, mean, gain = map(_wide, op.LayerNormalization(data, scale, norm.attrs, outputs=3).outputs)
-    eps = float(np.finfo(np.float64 if norm.dtype is DType.FLOAT64 else np.float32).eps)
-    return op.Cast(_wide(norm) + noise(mean, ULPS, seed) * eps * mean * gain * _wide(scale), to=int(norm.dtype))
+    if norm.op == "LayerNormalization":
+        _, mean, gain = map(_wide, op.LayerNormalization(data, scale, norm.attrs, outputs=3).outputs)
+        return mean * gain * _wide(scale)
+    rows = op.Reshape(_wide(data), [0, 0, -1])
+    mean = op.ReduceMean(rows, [2])
+    variance = op.ReduceMean((rows - mean) * (rows - mean), [2])
+    taken = mean * op.Unsqueeze(_wide(scale), [1]) / op.Sqrt(variance + norm.attrs["epsilon"])
+    return op.Reshape(taken + rows * 0.0, op.Shape(data))
 
 
 def _wide(value: Value) -> Value:

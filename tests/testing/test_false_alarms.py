@@ -11,6 +11,7 @@ from fir.testing.judge import Fault, judge
 
 x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64", ["n"])
 pair = fir.parameter("pair", "float32", [2])
+pixel = fir.parameter("pixel", "float32", [2, 2, 1])
 row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float16", ["n", 1])
 
 
@@ -40,6 +41,11 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
         ),
         (fir.build([], op.NonZero(op.HardSwish(np.float16([6e-8, 6e-8]))), opset=18), {}, True),
         (fir.build([pair], op.Tanh(op.CastLike(np.uint8([2, 3]), pair))), {"pair": np.ones(2, np.float32)}, True),
+        (
+            fir.build([pixel], op.InstanceNormalization(pixel, *np.float32([[2, 3], [2, 3]])) + 2.0 + 0.69116837),
+            {"pixel": np.float32([4, 5, 6, 7]).reshape(2, 2, 1)},
+            False,
+        ),
     ],
     ids=[
         "a fold that is one ulp off",
@@ -49,6 +55,7 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
         "a Cast to float16 that the runtime skips",
         "a float16 that vanishes once it is rounded",
         "a fold behind a CastLike",
+        "a mean that swamps a bias",
     ],
 )
 def test_no_fault_is_found(graph, feed, exact):
