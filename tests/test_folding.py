@@ -11,6 +11,7 @@ from tests.support import run
 CASES = {
     "Shrink goes through float32": lambda: op.Shrink(np.float64([0.1, -0.3]), lambd=0.0),
     "an absent bound of Clip is finite": lambda: op.Clip(np.float32([1]), np.float32(np.inf)),
+    "a power of a half is no square root": lambda: op.Pow(np.float32([-np.inf, 4]), 0.5),
 }
 
 

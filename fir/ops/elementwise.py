@@ -50,8 +50,8 @@ def _fit_double(*arrays: Array) -> bool:
 
 def _pow(x: Array, y: Array) -> Any:
     exact = np.power(x.astype(np.float64), y.astype(np.float64))
-    if x.dtype.kind == "f":
-        return exact
+    if x.dtype.kind == "f":  # numpy may take a square root instead, which differs at just these two
+        return None if (y == 0.5).any() and (has_negative_zero(x) or np.isneginf(x).any()) else exact
     whole = y.dtype.kind != "f" and (y >= 0).all() and (np.abs(exact) < min(2**53, np.iinfo(x.dtype).max)).all()
     return exact if whole else None
 
