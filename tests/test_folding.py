@@ -19,3 +19,7 @@ CASES = {
 def test_the_result_is_the_runtimes(name):
     graph = fir.build([], CASES[name](), opset=18)
     np.testing.assert_array_equal(run(rewrites.optimize(graph), {})[0], run(graph, {})[0], strict=True)
+
+
+def test_a_split_with_a_negative_size_cannot_run():
+    assert op.Split(fir.parameter("x", "int64", [0, 3]), [1, -1], outputs=2).fact.fault

@@ -93,8 +93,10 @@ def _moved_contents(
         return facts
     if found is None:
         return facts
-    results = found if isinstance(found, list) else [found]
-    return tuple(fact.holding(np.asarray(array, object).flat) for fact, array in zip(facts, results, strict=True))
+    results = [np.asarray(array, object) for array in (found if isinstance(found, list) else [found])]
+    if [array.size for array in results] != [fact.size for fact in facts]:
+        return facts
+    return tuple(fact.holding(array.flat) for fact, array in zip(facts, results, strict=True))
 
 
 def _computed_contents(operator: Operator, attrs: Mapping[str, Any], operands: Sequence[Any], fact: Fact) -> Fact:

@@ -187,6 +187,7 @@ def split(x: Fact, sizes: Fact | None = None, *, axis: int, outputs: int) -> lis
         lengths = [None if size is None else dims.as_size(size) for size in elements(sizes) or (None,) * outputs]
         demand(len(lengths) == outputs, f"{len(lengths)} sizes are given for {outputs} outputs")
         if sizes.ints:
+            demand(min(sizes.ints) >= 0, "a size is negative")
             same_size(x.shape[axis], sum(sizes.ints))
     return [tensor_fact(x.dtype, replaced(x.shape, axis, length)) for length in lengths]
 
