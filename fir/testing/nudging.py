@@ -157,7 +157,8 @@ def _scaled_mean(norm: Value) -> Value:
         return mean * gain * _wide(scale)
     rows = op.Reshape(_wide(data), [0, 0, -1])
     mean = op.ReduceMean(rows, [2])
-    variance = op.ReduceMean((rows - mean) * (rows - mean), [2])
+    centred = rows - mean
+    variance = op.ReduceMean(centred * centred, [2])
     taken = mean * op.Unsqueeze(_wide(scale), [1]) / op.Sqrt(variance + norm.attrs["epsilon"])
     return op.Reshape(taken + rows * 0.0, op.Shape(data))
 

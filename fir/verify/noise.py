@@ -17,4 +17,4 @@ def noise(like: Value, reach: float, seed: int) -> Value:
         worth = np.array([*[0] * (1 + seed % 3), 4, 1, 1], np.float32) / 6  # no sum lands near the middle
         ones = op.Expand(1.0, op.Concat(op.Shape(like), [len(worth)], axis=0))
         drawn = (op.Dropout(ones, 0.5, True, seed=seed) @ worth - 1.0) * reach  # a coin is 0 or 2
-    return op.Cast(drawn, to=int(like.dtype))
+    return drawn if like.dtype is DType.FLOAT32 else op.Cast(drawn, to=int(like.dtype))

@@ -9,7 +9,7 @@ from fir.testing import Case
 from property_tests.examples.attending import LOWEST, attending, merged, split, swapped
 from property_tests.examples.drawing import pick, rarely, scaled, sizes
 from property_tests.examples.masks import CAUSAL, MASKED
-from property_tests.examples.tables import fed, given, parsed, some, unshaped, untyped
+from property_tests.examples.tables import fed, given, only_shaped, parsed, some, unshaped
 
 
 def _causal(draw, q, length):
@@ -89,10 +89,6 @@ def _swapped_while_merged(*shape):
     return lambda q, k: q @ op.Reshape(op.Transpose(merged(k), (0, 2, 1)), shape)
 
 
-def _untyped(value):
-    return op.Reshape(untyped(value), value.shape)
-
-
 def _with_keys(steps):
     """The keys come out of these steps for one sample, which the product broadcasts."""
     graph = parsed(f"""
@@ -163,10 +159,12 @@ _STEPS = [
     attending(dtype="float16", scores=op.Neg),
     attending(dtype="float16", shares=lambda s: op.Cast(op.Softmax(op.Cast(s, to=1) + given("mask", 3, 3)), to=10)),
     attending(dtype="float64"),
-    fed(attending(each=_untyped, scores=lambda s: s + _untyped(given("mask", 3, 3))), mask=np.full((3, 3), LOWEST)),
-    attending(scores=lambda s: op.Max(s + _untyped(given("mask", 3, 3)), LOWEST)),
+    fed(
+        attending(each=only_shaped, scores=lambda s: s + only_shaped(given("mask", 3, 3))), mask=np.full((3, 3), LOWEST)
+    ),
+    attending(scores=lambda s: op.Max(s + only_shaped(given("mask", 3, 3)), LOWEST)),
     attending(
-        product=lambda q, k: _untyped(q) @ swapped(k),
+        product=lambda q, k: only_shaped(q) @ swapped(k),
         result=lambda shares, v: op.Cast(shares, to=10) @ op.Cast(v, to=10),
     ),
     _guarded(),

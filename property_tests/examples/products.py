@@ -2,7 +2,7 @@ import numpy as np
 
 from fir import op
 from fir.testing import Case
-from property_tests.examples.tables import given, graph_for, some, unshaped, untyped
+from property_tests.examples.tables import given, graph_for, only_shaped, some, unshaped
 
 
 def _of_integers(alpha):
@@ -29,5 +29,5 @@ decompose_einsum = [
     ),
     graph_for(op.Einsum(unshaped(given("a", 2, 3)), given("b", 3), equation="...j,j")),
     # Without dtypes the rank of the result is unknown, so the engine cannot refuse a wrong one.
-    graph_for(op.Einsum(*(op.Reshape(untyped(given(name, 3, 3)), [3, 3]) for name in "ab"), equation="ij,jk")),
+    graph_for(op.Einsum(*(only_shaped(given(name, 3, 3)) for name in "ab"), equation="ij,jk")),
 ]

@@ -5,7 +5,7 @@ import fir
 from fir import dims, op
 from fir.testing import Case
 from property_tests.examples.drawing import data, on_one_feed, pick, rarely, sizes, times, weights
-from property_tests.examples.tables import doubled, given, graph_for, some, stated, unshaped, untyped
+from property_tests.examples.tables import doubled, given, graph_for, only_shaped, some, stated, unshaped
 
 
 def _halves(draw, x, first, second):
@@ -95,7 +95,7 @@ def _in_heads(*shape, **attrs):
 
 def _untyped_halves(dtype):
     x, cos, sin = (
-        op.Reshape(untyped(given(name, *shape, dtype=dtype)), shape)
+        only_shaped(given(name, *shape, dtype=dtype))
         for name, shape in (("x", (2, 2, 3, 4)), ("cos", (3, 2)), ("sin", (3, 2)))
     )
     a, b = _sliced(x, 2)

@@ -17,6 +17,11 @@ def given(name, *shape, dtype="float32"):
     return fir.parameter(name, dtype, shape)
 
 
+def only_shaped(value):
+    """The value with nothing known of it but its static shape."""
+    return op.Reshape(untyped(value), value.shape)
+
+
 def unshaped(value):
     """The value with nothing known of it but its dtype."""
     return op.Cast(untyped(value), to=value.dtype)

@@ -128,8 +128,9 @@ def _scores(value: Value, dtype: DType) -> Scores | None:
 
 def _masked_operand(step: Value) -> Value | None:
     """The operand that holds the scores: the first one that leads to a product by a path of its own."""
-    pair = operands(step)[-2:]
-    candidates = [each for each in pair if len(pair) == 2 and each.tensor is None and is_private(each)]
+    if len(pair := operands(step)[-2:]) < 2:
+        return None
+    candidates = [each for each in pair if each.tensor is None and is_private(each)]
     return next((each for each in candidates if _leads_to_product(each, _LONGEST)), None)
 
 
