@@ -6,7 +6,7 @@ from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError, bo
 from fir.ir.facts import contradicts
 from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
 from fir.ops.schema import type_name
-from fir.ops.spelling import write
+from fir.ops.spelling import EMPTY_SQUEEZE, write
 
 Pairs = Sequence[tuple[OutPort, OutPort]]
 
@@ -22,6 +22,8 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
             return f"the replacement is {now}, not {was}"
         if now.shape is None and was.shape is not None and _needs_rank(draft, old, new[0] in created):
             return "the rank of the replacement is unknown, and a body or the opset depends on it"
+        if now.value is not None and now.size == 0 and _is_axes_of_squeeze(draft, old):
+            return EMPTY_SQUEEZE
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
@@ -41,6 +43,13 @@ def _needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
     if is_standard and (draft.header.depth or (draft.header.opset < _RANKLESS_AXES_SINCE and not is_inherited)):
         return True
     return not is_inherited and any(bodies_of(draft.nodes[user].attrs) for user, _ in draft.consumers[old[0]])
+
+
+def _is_axes_of_squeeze(draft: Draft, port: OutPort) -> bool:
+    users = (draft.nodes[user] for user, _ in draft.consumers[port[0]])
+    return draft.nodes[port[0]].op != CONSTANT and any(
+        user.op == "Squeeze" and user.operand(1) == port for user in users
+    )
 
 
 def needs_impossible_copy(draft: Draft, old: OutPort, new: OutPort) -> bool:
