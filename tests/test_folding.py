@@ -12,6 +12,7 @@ CASES = {
     "Shrink goes through float32": lambda: op.Shrink(np.float64([0.1, -0.3]), lambd=0.0),
     "an absent bound of Clip is finite": lambda: op.Clip(np.float32([1]), np.float32(np.inf)),
     "a power of a half is no square root": lambda: op.Pow(np.float32([-np.inf, 4]), 0.5),
+    "a Sum of float16 is rounded once": lambda: op.Sum(*np.float16([[-0.01366], [-5], [5]])),
 }
 
 
@@ -19,6 +20,10 @@ CASES = {
 def test_the_result_is_the_runtimes(name):
     graph = fir.build([], CASES[name](), opset=18)
     np.testing.assert_array_equal(run(rewrites.optimize(graph), {})[0], run(graph, {})[0], strict=True)
+
+
+def test_a_slope_with_more_axes_than_its_data_is_invalid():
+    assert op.PRelu(np.float32([[0]]), fir.parameter("slope", "float32", [1, 1, 1])).fact.fault
 
 
 def test_a_split_with_a_negative_size_cannot_run():

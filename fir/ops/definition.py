@@ -117,8 +117,10 @@ def broadcast_shapes(*shapes: Shape | None) -> Shape | None:
 def broadcast_to(x: Fact, *weights: Fact | None) -> Shape | None:
     """The shape of data with its weights, which may be stretched to fit it. It may not be stretched to fit them."""
     shape = broadcast_shapes(x.shape, *(each.shape for each in weights if each))
-    for size, stretched in zip(reversed(x.shape or ()), reversed(shape or ()), strict=False):
-        same_size(size, stretched)
+    if x.shape is not None and shape is not None:
+        demand(len(shape) == len(x.shape), "a weight has more axes than the data")
+        for size, stretched in zip(x.shape, shape, strict=True):
+            same_size(size, stretched)
     return shape
 
 

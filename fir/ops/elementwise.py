@@ -64,6 +64,11 @@ def _extreme(choose: Callable[[Array, Array], Array]) -> Callable[..., Any]:
     return evaluate
 
 
+def _sum(first: Array, *rest: Array) -> Any:
+    """ONNX Runtime adds float16 in float32, and rounds once."""
+    return reduce(np.add, rest, first.astype(np.float32) if first.dtype == np.float16 else first)
+
+
 def _truncated(a: Dim, b: Dim) -> Dim | None:
     if isinstance(b, int) and -b < dims.low(a) < 0:  # as in (n - 1) / 2: what lies just below 0 gives 0
         a = dims.maximum(a, 0)
@@ -142,7 +147,7 @@ BINARY = [
 VARIADIC = [
     _elementwise("Max", _arithmetic, _extreme(np.maximum), lambda *each: reduce(dims.maximum, each), commutative=True),
     _elementwise("Min", _arithmetic, _extreme(np.minimum), lambda *each: reduce(dims.minimum, each), commutative=True),
-    _elementwise("Sum", _arithmetic, lambda *each: reduce(np.add, each), commutative=True),
+    _elementwise("Sum", _arithmetic, _sum, commutative=True),
     _elementwise("Mean", _arithmetic, commutative=True),
 ]
 
