@@ -28,6 +28,7 @@ _APPROXIMATE = _SUMS | _RELATIVE_TO_ONE | {
     "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Exp", "Pow", "Sinh", "Softsign", "Tan",
 }  # fmt: skip
 _ARITHMETIC = _APPROXIMATE | {"Add", "Sub", "Mul", "Div", "Mod", "Sqrt", "Reciprocal", "LeakyRelu", "PRelu", "Shrink"}
+_CASTS = ("Cast", "CastLike")
 
 
 class Licence(Enum):
@@ -83,7 +84,7 @@ def _all_rounded(graph: Graph) -> Iterator[tuple[InPort, bool]]:
 def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bool]]:
     """The same for the nodes whose last bits even an exact rewrite cannot keep."""
     unsure = _maybe_constant(graph) if licence is Licence.KERNELS else ()
-    narrowed: set[int] = set()  # Casts to float16 and what passes them on: arithmetic may see the wider numbers
+    narrowed: set[int] = set()  # Casts to float16 and what passes them on: a reader may see the wider numbers
     for key, node in graph.operations():
         is_half, is_arithmetic = node.facts[0].dtype is DType.FLOAT16, _name(node) in _ARITHMETIC
         slots = {slot for slot in _rounded_slots(node) if (port := node.inputs[slot]) and port.node in narrowed}
@@ -91,8 +92,15 @@ def _freely_rounded(graph: Graph, licence: Licence) -> Iterator[tuple[InPort, bo
             slots |= {0} if _name(node) in _SUMS - {"Range"} else set()
             yield from ((InPort(key, slot), False) for slot in sorted(slots))
             yield from _uses(graph, key)
-        elif is_half and (slots or node.op in ("Cast", "CastLike")):
+        elif slots and not _keeps_halves(node, graph):
+            yield from ((InPort(key, slot), False) for slot in sorted(slots))
+        elif is_half and (slots or node.op in _CASTS):
             narrowed.add(key)
+
+
+def _keeps_halves(node: Node, graph: Graph) -> bool:
+    """Whether the runtime has this node read float16 as it is. Any other may be run in float32."""
+    return node.op in _CASTS or (bool(operators_of(graph)[node.op].moves) and node.op != "Tile")
 
 
 def _rounded_slots(node: Node) -> list[int]:

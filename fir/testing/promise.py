@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, Tensor
+from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, OutPort, Tensor
 from fir.ops.definition import has_negative_zero
 from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
@@ -17,6 +17,8 @@ from fir.verify.runtime import Data
 
 def exemption(graph: Graph, feed: Feed, *, exact: bool) -> str | None:
     """Why a rewrite need not keep what this graph computes from this feed, if there is a reason."""
+    if _parts_equal_sizes(graph, feed):
+        return "the feed gives one name two sizes"
     try:
         found = steps(graph, feed)
     except CrashedError:
@@ -61,6 +63,13 @@ def overflows_on_the_way(before: Graph, after: Graph, feed: Feed) -> bool:
         return False
     overflown = [step.node.op for step in steps(after, feed) if not _all_finite([step.result])]
     return bool(overflown) and CONSTANT not in overflown
+
+
+def _parts_equal_sizes(graph: Graph, feed: Feed) -> bool:
+    arrays = {name: data for name, data in feed.items() if isinstance(data, np.ndarray)}
+    declared = {name: graph.shape(OutPort(key)) for name, key in zip(graph.input_names, graph.inputs, strict=True)}
+    pairs = {pair for name, data in arrays.items() for pair in zip(declared[name] or (), data.shape, strict=False)}
+    return len(pairs) > len(dict(pairs))
 
 
 def _invalid(graph: Graph, node: Node, operands: list[Data]) -> str:

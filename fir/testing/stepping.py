@@ -15,7 +15,7 @@ _MOST_ITERATIONS = 64  # that are looked into, of one loop
 
 
 class MisfitError(RunError):
-    """The runtime hands a body a value that does not fit the type which the body declares."""
+    """The runtime hands on a value that does not fit the type which a body or its owner demands."""
 
 
 class Step(NamedTuple):
@@ -99,6 +99,8 @@ def _scan(run: RunBody, operands: Sequence[Data], attrs: Mapping[str, Data]) -> 
     for index in range(min(*map(len, tables), _MOST_ITERATIONS)):
         if (results := run(body, *state, *(table[index, ...].copy() for table in tables), *operands[own:])) is None:
             return
+        if any(np.shape(old) != np.shape(new) for old, new in zip(state, results, strict=False)):
+            raise MisfitError("a Scan's state changes its shape")
         state = results[: len(state)]
 
 

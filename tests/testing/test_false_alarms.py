@@ -8,11 +8,13 @@ import rewrites
 from fir import op
 from fir.testing import Case
 from fir.testing.judge import Fault, judge
+from tests.support import parse
 
 x, bias = fir.parameter("x", "float64", [3, 1]), fir.parameter("bias", "float64", ["n"])
 pair = fir.parameter("pair", "float32", [2])
 pixel = fir.parameter("pixel", "float32", [2, 2, 1])
 row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float16", ["n", 1])
+left, right = (fir.parameter(name, "float32", ["n", 2]) for name in ("left", "right"))
 
 
 @pytest.mark.parametrize(
@@ -46,6 +48,23 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
             {"pixel": np.float32([4, 5, 6, 7]).reshape(2, 2, 1)},
             False,
         ),
+        (fir.build([], op.Cast(op.Relu(op.Cast(np.float32([0.69116837]), to=10)), to=1), opset=13), {}, True),
+        (fir.build([], op.Cast(op.Tile(op.Cast(np.float32([0.69116837]), to=10), [2]), to=1)), {}, True),
+        (fir.build([], op.Floor(op.Cast(np.float32([0.99999]), to=10))), {}, True),
+        (
+            fir.build([left, right], op.Add(left @ np.eye(2, dtype="float32"), right)),
+            {"left": np.ones((1, 2), np.float32), "right": np.ones((3, 2), np.float32)},
+            False,
+        ),
+        (
+            parse("""g (float[1, 2] rows, int64 steps) => (y) <float[2] two = {1, 2}, bool no = {0}> {
+                start = Loop(steps, no, two) <body = a (int64 i, bool go, float[] old) => (bool again, float[] new) {
+                    again = Identity(go)  new = Concat<axis = 0>(old, old) }>
+                y = Scan(start, rows) <num_scan_inputs = 1, body = b (float[] state, float[2] row) => (float[4] next) {
+                    next = Concat<axis = 0>(row, row) }> }"""),
+            {"rows": np.ones((1, 2), np.float32), "steps": np.array(2)},
+            True,
+        ),
     ],
     ids=[
         "a fold that is one ulp off",
@@ -56,6 +75,11 @@ row, slope = fir.parameter("row", "float16", [2]), fir.parameter("slope", "float
         "a float16 that vanishes once it is rounded",
         "a fold behind a CastLike",
         "a mean that swamps a bias",
+        "a skipped Cast before a Relu",
+        "a skipped Cast before a Tile",
+        "a skipped Cast before a Floor",
+        "a feed that gives one name two sizes",
+        "a Scan's state that changes its shape",
     ],
 )
 def test_no_fault_is_found(graph, feed, exact):
