@@ -43,6 +43,7 @@ def test_a_name_in_the_interface_stands_for_one_value():
         ([y, twin], y + twin, "two inputs"),
         ([y, y], -y, "two inputs"),
         ([y], {"": -y}, "needs a name"),
+        ([y], [y, -y], "a mapping from names"),
     ):
         with pytest.raises(fir.UsageError, match=cause):
             fir.build(inputs, outputs)

@@ -184,6 +184,8 @@ def _named_outputs(
         outputs = {
             next(name for name in ("y", *(f"y_{n + 1}" for n in range(len(names)))) if name not in names): outputs
         }
+    if not isinstance(outputs, Mapping):
+        raise UsageError(f"the outputs are one value or a mapping from names to values, not {type(outputs).__name__}")
     if "" in names or "" in outputs:
         raise UsageError("each input and output of a graph needs a name")
     values: dict[str, Value] = {}

@@ -12,7 +12,7 @@ from fir.ir import DEFAULT, Error, Fact, Graph, ModelError, OutPort, check
 from fir.ir.facts import contradicts
 from fir.testing.feeds import Case, Feed
 from fir.testing.nudging import Licence, licence_of_exact
-from fir.testing.promise import drops_elements, exemption, overflows_on_the_way, scores_rival_a_mask
+from fir.testing.promise import drops_elements, exemption, overflows_on_the_way, scores_rival_a_mask, skips_a_cast
 from fir.testing.rounding import beyond_rounding, structural_difference
 from fir.testing.running import CrashedError, run_each
 from fir.verify.closeness import exact_difference
@@ -90,13 +90,12 @@ def _licence(original: Graph, after: Graph | ModelProto, exact: bool) -> Licence
 
 
 def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: bool) -> bool:
-    if exemption(original, feed, exact=exact) or (
-        drops_elements(original, feed) and drops_elements(_graph(after), feed)
-    ):
+    if exemption(original, feed, exact=exact):
         return True
-    return not exact and any(
-        each(original, _graph(after), feed) for each in (overflows_on_the_way, scores_rival_a_mask)
-    )
+    both = original, _graph(after)
+    if all(drops_elements(each, feed) for each in both) or any(skips_a_cast(each, feed) for each in both):
+        return True
+    return not exact and (overflows_on_the_way(*both, feed) or scores_rival_a_mask(*both, feed))
 
 
 def _reference_misleads(case: Case, feed: Feed, want: list[Data], got: list[Data] | RunError) -> bool:

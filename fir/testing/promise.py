@@ -9,7 +9,7 @@ from fir.ir import CONSTANT, INPUT, DType, Fact, Graph, Node, OutPort, Tensor
 from fir.ops.definition import has_negative_zero
 from fir.testing.feeds import Feed
 from fir.testing.running import CrashedError
-from fir.testing.stepping import MisfitError, steps
+from fir.testing.stepping import MisfitError, Step, steps
 from fir.verify.closeness import is_float
 from fir.verify.promise import copies_another_size, is_invalid_for
 from fir.verify.runtime import Data
@@ -47,6 +47,25 @@ def drops_elements(graph: Graph, feed: Feed) -> bool:
         return False
     settings = (step.operands[1:] for step in steps(graph, feed) if step.node.op == "Dropout" and step.node.operand(2))
     return any(training and (ratio is None or ratio) for ratio, training in settings)
+
+
+def skips_a_cast(graph: Graph, feed: Feed) -> bool:
+    """Whether ONNX Runtime drops a Cast that matters on this feed. It does so before Casts to narrower integers."""
+    casts = [step for step in steps(graph, feed) if step.node.op == "Cast"] if "Cast" in graph.op_counts else []
+    return any(second.operands[0] is first.result and _is_skipped(first, second) for first in casts for second in casts)
+
+
+def _is_skipped(first: Step, second: Step) -> bool:
+    source, middle, result = first.operands[0], first.result, second.result
+    if result is None or result.dtype.kind not in "iu" or result.itemsize >= middle.itemsize:
+        return False
+    graph, port = second.graph, second.node.operand(0)
+    is_unseen = port is not None and all(graph.nodes[user].op == "Cast" for user, _ in graph.consumers[port.node])
+    return (
+        is_unseen
+        and (is_float(source) or is_float(middle))
+        and bool((np.trunc(source.astype(np.float64)) != result).any())
+    )
 
 
 def scores_rival_a_mask(before: Graph, after: Graph, feed: Feed) -> bool:

@@ -65,6 +65,12 @@ left, right = (fir.parameter(name, "float32", ["n", 2]) for name in ("left", "ri
             {"rows": np.ones((1, 2), np.float32), "steps": np.array(2)},
             True,
         ),
+        (fir.build([], op.Cast(op.Cast(np.float64([2**53 + 2]), to=7), to=6)), {}, True),
+        (
+            fir.build([x], op.Cast(op.Identity(op.Cast(x, to=1)), to=5)),
+            {"x": np.full((3, 1), 1 - 2**-53)},
+            True,
+        ),
     ],
     ids=[
         "a fold that is one ulp off",
@@ -80,6 +86,8 @@ left, right = (fir.parameter(name, "float32", ["n", 2]) for name in ("left", "ri
         "a skipped Cast before a Floor",
         "a feed that gives one name two sizes",
         "a Scan's state that changes its shape",
+        "two Casts that the runtime makes one",
+        "the same once they are neighbours",
     ],
 )
 def test_no_fault_is_found(graph, feed, exact):
