@@ -93,9 +93,12 @@ def _is_excused(original: Graph, after: Graph | ModelProto, feed: Feed, exact: b
     if exemption(original, feed, exact=exact):
         return True
     both = original, _graph(after)
-    if all(drops_elements(each, feed) for each in both) or any(skips_a_cast(each, feed) for each in both):
-        return True
-    return not exact and (overflows_on_the_way(*both, feed) or scores_rival_a_mask(*both, feed))
+    try:
+        if all(drops_elements(each, feed) for each in both) or any(skips_a_cast(each, feed) for each in both):
+            return True
+        return not exact and (overflows_on_the_way(*both, feed) or scores_rival_a_mask(*both, feed))
+    except RunError:  # the result cannot be looked into, which excuses nothing
+        return False
 
 
 def _reference_misleads(case: Case, feed: Feed, want: list[Data], got: list[Data] | RunError) -> bool:
