@@ -13,8 +13,10 @@ def noise(like: Value, reach: float, seed: int) -> Value:
     if like.header.opset < _NO_RANDOM_KERNELS:
         drawn = op.RandomUniformLike(like, dtype=int(DType.FLOAT32), low=-reach, high=reach, seed=float(seed))
     else:
-        # From run to run, the coin at one place turns in step in every Dropout. Spare coins shift the places.
-        worth = np.array([*[0] * (1 + seed % 3), 4, 1, 1], np.float32) / 6  # no sum lands near the middle
+        # From run to run, one coin may hardly turn, and it turns in step in every Dropout. So several decide the sign,
+        # and their number shifts the places.
+        worth = np.array([*[0] * (2 + seed % 3), 1, 1], np.float32)
         ones = op.Expand(1.0, op.Concat(op.Shape(like), [len(worth)], axis=0))
-        drawn = (op.Dropout(ones, 0.5, True, seed=seed) @ worth - 1.0) * reach  # a coin is 0 or 2
+        coins = op.Dropout(ones, 0.5, True, seed=seed) - 1.0  # each is -1 or 1
+        drawn = op.ReduceProd(coins, [-1], keepdims=0) * (coins @ worth + 4.0) * (reach / 6)
     return drawn if like.dtype is DType.FLOAT32 else op.Cast(drawn, to=int(like.dtype))

@@ -86,12 +86,22 @@ def test_a_difference_shows_the_worst_element():
 @pytest.mark.parametrize("opset", [21, 23])
 @pytest.mark.parametrize("shape", [(), (0, 2), (2, 0), (20000,)])
 def test_two_noises_vary_and_do_not_move_in_step(opset, shape):
+    a, b = two_noises(opset, shape)
+    assert a.shape[1:] == shape and (np.abs(a) <= 1.001).all()
+    assert all((np.abs(each).max(axis=0) > 0.2).all() for each in (a, a + b, a - b))
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+def test_noise_pushes_each_element_both_ways(opset):
+    for runs in two_noises(opset, (200,)):
+        assert (runs.min(axis=0) < 0).all() and (runs.max(axis=0) > 0).all()
+
+
+def two_noises(opset, shape):
     x = fir.parameter("x", "float32", shape)
     draft = fir.build([x], -x, opset=opset).draft()
     like = Placed(draft, fir.ir.OutPort(draft.commit().inputs[0]))
     for seed, port in enumerate(place(draft, [noise(like, 1, seed) for seed in (1, 2)])):
         draft.add_output(f"noise{seed}", port)
     session = Session(draft.commit())
-    _, a, b = np.stack([session.run({"x": np.zeros(shape, np.float32)}) for _ in range(24)], axis=1)
-    assert a.shape[1:] == shape and (np.abs(a) <= 1.001).all()
-    assert all((np.abs(each).max(axis=0) > 0.2).all() for each in (a, a + b, a - b))
+    return np.stack([session.run({"x": np.zeros(shape, np.float32)}) for _ in range(24)], axis=1)[1:]
