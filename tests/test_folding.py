@@ -6,7 +6,7 @@ import pytest
 import fir
 import rewrites
 from fir import op
-from tests.support import run
+from tests.support import assert_same_outputs, parse, run
 
 CASES = {
     "Shrink goes through float32": lambda: op.Shrink(np.float64([0.1, -0.3]), lambd=0.0),
@@ -28,3 +28,24 @@ def test_a_slope_with_more_axes_than_its_data_is_invalid():
 
 def test_a_split_with_a_negative_size_cannot_run():
     assert op.Split(fir.parameter("x", "int64", [0, 3]), [1, -1], outputs=2).fact.fault
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "e = Concat<axis = 0>(none) {} y = Neg(r)",
+        "e = Slice(i1, i0, i0) {} y = Neg(r)",
+        """yes = Equal(i1, i1) y = If(yes) <
+            then_branch = t () => (float[] u) {{ e = Identity(none) {} u = Identity(r) }},
+            else_branch = f () => (float[] v) {{ v = Neg(x) }}>""",
+    ],
+    ids=["Concat", "Slice", "in a branch"],
+)
+@pytest.mark.parametrize("reader", ["s = Squeeze(x, e) r = Unsqueeze(s, axes)", "r, t = Split<axis = 1>(x, e)"])
+def test_an_empty_operand_that_the_runtime_takes_for_none_stays_computed(source, reader):
+    graph = parse(
+        f"""g (float[1, 2] x) => (y) <int64[0] none = {{}}, int64[1] i0 = {{0}}, int64[1] i1 = {{1}},
+        int64[2] axes = {{2, -2}}> {{ {source.format(reader)} }}""",
+        opset=17,
+    )
+    assert_same_outputs(graph, rewrites.optimize(graph), {"x": np.float32([[4, 5]])})

@@ -29,7 +29,6 @@ _LATER_VALUES = {
     ("Resize", "coordinate_transformation_mode", "half_pixel_symmetric"): 19,
     **{(op, "reduction", how): 18 for op in ("ScatterND", "ScatterElements") for how in ("min", "max")},
 }
-EMPTY_SQUEEZE = "ONNX's inference and ONNX Runtime disagree on a Squeeze whose axes are an empty constant"
 _NEGATIVE_AXES_SINCE = 11
 
 
@@ -127,8 +126,6 @@ class Spelling:
         is_skipped = self.opset < _NEGATIVE_AXES_SINCE and self.op in ("Squeeze", "Unsqueeze")
         if is_skipped and min(found.get("axes", ()), default=0) < 0:
             return Written(self.domain, self.name, inputs, found, "an axis cannot count from the back at this opset")
-        if self.op == "Squeeze" and _ints(node, 1, view) == ():
-            return Written(self.domain, self.name, inputs, found, EMPTY_SQUEEZE)
         return Written(self.domain, self.name, inputs, found)
 
     def outer_attrs(self, attrs: Attrs) -> Attrs | str:

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 
 from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError, bodies_of
 from fir.ir.facts import contradicts
+from fir.ops.fallback import is_refused_by_onnx
 from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
 from fir.ops.schema import type_name
-from fir.ops.spelling import EMPTY_SQUEEZE, write
+from fir.ops.spelling import write
 
 Pairs = Sequence[tuple[OutPort, OutPort]]
 
 _RANKLESS_AXES_SINCE = 13
+_MISREAD = "ONNX's inference and ONNX Runtime would disagree on an empty operand"
 
 
 def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int], spare_before: int) -> str | None:
@@ -22,8 +24,8 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
             return f"the replacement is {now}, not {was}"
         if now.shape is None and was.shape is not None and _needs_rank(draft, old, new[0] in created):
             return "the rank of the replacement is unknown, and a body or the opset depends on it"
-        if now.value is not None and now.size == 0 and _is_axes_of_squeeze(draft, old):
-            return EMPTY_SQUEEZE
+        if now.shape == (0,) and now.value is not None and _must_stay_computed(draft, old):
+            return _MISREAD
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
     if created and (reason := _unfit_node(draft, {new[0] for _, new in pairs}, created, matched)):
@@ -45,11 +47,15 @@ def _needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
     return not is_inherited and any(bodies_of(draft.nodes[user].attrs) for user, _ in draft.consumers[old[0]])
 
 
-def _is_axes_of_squeeze(draft: Draft, port: OutPort) -> bool:
-    users = (draft.nodes[user] for user, _ in draft.consumers[port[0]])
-    return draft.nodes[port[0]].op != CONSTANT and any(
-        user.op == "Squeeze" and user.operand(1) == port for user in users
-    )
+def _must_stay_computed(draft: Draft, empty: OutPort) -> bool:
+    uses = (use for use, index in draft.consumers[empty[0]].items() if index == empty[1])
+    return draft.nodes[empty[0]].op != CONSTANT and any(_is_misread(draft, *use) for use in uses)
+
+
+def _is_misread(draft: Draft, key: int, slot: int) -> bool:
+    """Kernels take an empty operand for an absent one. ONNX's inference, once it sees the constant, does not."""
+    node = draft.nodes[key]
+    return (node.op, slot) == ("Squeeze", 1) or (node.op != OUTPUT and is_refused_by_onnx(node, draft))
 
 
 def needs_impossible_copy(draft: Draft, old: OutPort, new: OutPort) -> bool:
@@ -83,6 +89,9 @@ def _unfit_node(draft: Draft, needed: set[int], created: range, matched: Iterabl
             return str(error)
         if written.flaw:
             return f"the new {node.op} is flawed: {written.flaw}"
+        for slot, fact in enumerate(draft.operand_facts(written.inputs)):
+            if fact and fact.shape == (0,) and _is_misread(draft, key, slot):
+                return _MISREAD
         needed.update([port[0] for port in written.inputs if port])
         typing = typing_of(node, draft)
         banned = f"{node.op} is banned" if node.op in header.banned else None

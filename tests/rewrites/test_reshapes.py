@@ -65,24 +65,6 @@ def test_axes_merge_without_a_rank():
     assert lines(reshapes.merge_squeezes(down))[0] == "y = Squeeze(x, [0, 2])"
 
 
-@pytest.mark.parametrize(
-    "squeezing",
-    [
-        "a = Concat<axis = 0>(none) s = Squeeze(x, a)",
-        "a = Slice(i1, i0, i0) s = Squeeze(x, a)",
-        """yes = Equal(i1, i1) s = If(yes) <
-            then_branch = t () => (float[] u) { a = Identity(none) u = Squeeze(x, a) },
-            else_branch = e () => (float[] v) { v = Neg(x) }>""",
-    ],
-)
-def test_computed_axes_of_a_squeeze_never_become_an_empty_constant(squeezing):
-    graph = parse(
-        f"""g (float[1] x) => (y) <int64[0] none = {{}}, int64[1] i0 = {{0}}, int64[1] i1 = {{1}},
-        int64[2] axes = {{1, -2}}> {{ {squeezing} y = Unsqueeze(s, axes) }}"""
-    )
-    assert_same_outputs(graph, rewrites.optimize(graph), {"x": np.float32([4])})
-
-
 def flat_gemm(bias="[2]", attrs=""):
     return parse(f"""g (float[N, T, 6] x, float[6, 2] w, float{bias} b) => (y) {CONSTANTS} {{
         {SIZES}  flat = Reshape(x, rows)  p = Gemm{attrs}(flat, w, b)
