@@ -33,19 +33,25 @@ def test_a_split_with_a_negative_size_cannot_run():
 @pytest.mark.parametrize(
     "source",
     [
-        "e = Concat<axis = 0>(none) {} y = Neg(r)",
-        "e = Slice(i1, i0, i0) {} y = Neg(r)",
-        """yes = Equal(i1, i1) y = If(yes) <
-            then_branch = t () => (float[] u) {{ e = Identity(none) {} u = Identity(r) }},
+        "e = Concat<axis = 0>(odd) {} y = Neg(r)",
+        "e = Identity(odd) {} y = Neg(r)",
+        """yes = Equal(depth, depth) y = If(yes) <
+            then_branch = t () => (float[] u) {{ e = Identity(odd) {} u = Identity(r) }},
             else_branch = f () => (float[] v) {{ v = Neg(x) }}>""",
     ],
-    ids=["Concat", "Slice", "in a branch"],
+    ids=["folded", "passed on", "in a branch"],
 )
-@pytest.mark.parametrize("reader", ["s = Squeeze(x, e) r = Unsqueeze(s, axes)", "r, t = Split<axis = 1>(x, e)"])
-def test_an_empty_operand_that_the_runtime_takes_for_none_stays_computed(source, reader):
-    graph = parse(
-        f"""g (float[1, 2] x) => (y) <int64[0] none = {{}}, int64[1] i0 = {{0}}, int64[1] i1 = {{1}},
-        int64[2] axes = {{2, -2}}> {{ {source.format(reader)} }}""",
-        opset=17,
-    )
+@pytest.mark.parametrize(
+    ("odd", "reader", "opset"),
+    [
+        ("int64[0] odd = {}", "s = Squeeze(x, e) r = Unsqueeze(s, axes)", 17),
+        ("int64[0] odd = {}", "r, t = Split<axis = 1>(x, e)", 17),
+        ("int64[1, 4] odd = {0, 1, 0, 1}", "r = Pad(x, e)", 17),
+        ("int64[1] odd = {-1}", "s = Reshape(x, flat) r = OneHot(e, depth, s)", 10),
+    ],
+    ids=["no axes", "no sizes", "a matrix of pads", "a negative index"],
+)
+def test_an_operand_that_inference_would_misread_stays_computed(source, odd, reader, opset):
+    constants = f"{odd}, int64 depth = {{2}}, int64[1] flat = {{2}}, int64[2] axes = {{2, -2}}"
+    graph = parse(f"g (float[1, 2] x) => (y) <{constants}> {{ {source.format(reader)} }}", opset)
     assert_same_outputs(graph, rewrites.optimize(graph), {"x": np.float32([[4, 5]])})

@@ -9,7 +9,6 @@ import onnx
 
 from fir.ir import Array, Attrs, Dim, Fact, Header, Node, Poly, View, bodies_of
 from fir.ir.facts import join
-from fir.ops.evaluation import MALFORMED
 from fir.ops.protos import fact_from_type, fill_attribute, fill_tensor, fill_type
 from fir.ops.schema import NEWEST_OPSET, signature, split_name
 
@@ -36,10 +35,7 @@ def infer_by_onnx(op: str, attrs: Attrs, operands: Sequence[Fact | None], output
 
 def is_refused_by_onnx(node: Node, view: View) -> bool:
     """Whether ONNX's inference, which a runtime applies on loading, rejects the node once it knows what fir does."""
-    try:
-        return _ask(node.op, node.attrs, view.operand_facts(node.inputs), len(node.facts), view.header) is None
-    except MALFORMED:
-        return True
+    return _ask(node.op, node.attrs, view.operand_facts(node.inputs), len(node.facts), view.header) is None
 
 
 def by_reference(op: str) -> Callable[..., Any]:

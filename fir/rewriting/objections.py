@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, UnsupportedError, bodies_of
+from fir.ir import CONSTANT, INPUT, OUTPUT, Draft, OutPort, Tensor, UnsupportedError, bodies_of
 from fir.ir.facts import contradicts
-from fir.ops.fallback import is_refused_by_onnx
 from fir.ops.kernels import Typing, opset_objection, runtime_objection, typing_of
+from fir.ops.misreading import has_misread_operand, is_misread
 from fir.ops.schema import type_name
 from fir.ops.spelling import write
 
 Pairs = Sequence[tuple[OutPort, OutPort]]
 
 _RANKLESS_AXES_SINCE = 13
-_MISREAD = "ONNX's inference and ONNX Runtime would disagree on an empty operand"
+_MISREAD = "ONNX's inference would misread an operand once it is a constant"
 
 
 def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int], spare_before: int) -> str | None:
@@ -24,7 +24,7 @@ def objection(draft: Draft, pairs: Pairs, created: range, matched: Sequence[int]
             return f"the replacement is {now}, not {was}"
         if now.shape is None and was.shape is not None and _needs_rank(draft, old, new[0] in created):
             return "the rank of the replacement is unknown, and a body or the opset depends on it"
-        if now.shape == (0,) and now.value is not None and _must_stay_computed(draft, old):
+        if now.value is not None and _must_stay_computed(draft, old, now.value):
             return _MISREAD
         if needs_impossible_copy(draft, old, new):
             return f"the output would need a copy, and there is no Identity for {now}"
@@ -47,15 +47,12 @@ def _needs_rank(draft: Draft, old: OutPort, is_inherited: bool) -> bool:
     return not is_inherited and any(bodies_of(draft.nodes[user].attrs) for user, _ in draft.consumers[old[0]])
 
 
-def _must_stay_computed(draft: Draft, empty: OutPort) -> bool:
-    uses = (use for use, index in draft.consumers[empty[0]].items() if index == empty[1])
-    return draft.nodes[empty[0]].op != CONSTANT and any(_is_misread(draft, *use) for use in uses)
-
-
-def _is_misread(draft: Draft, key: int, slot: int) -> bool:
-    """Kernels take an empty operand for an absent one. ONNX's inference, once it sees the constant, does not."""
-    node = draft.nodes[key]
-    return (node.op, slot) == ("Squeeze", 1) or (node.op != OUTPUT and is_refused_by_onnx(node, draft))
+def _must_stay_computed(draft: Draft, port: OutPort, value: Tensor) -> bool:
+    nodes, opset = draft.nodes, draft.header.opset
+    return nodes[port[0]].op != CONSTANT and any(
+        index == port[1] and is_misread(nodes[user].op, slot, value, opset)
+        for (user, slot), index in draft.consumers[port[0]].items()
+    )
 
 
 def needs_impossible_copy(draft: Draft, old: OutPort, new: OutPort) -> bool:
@@ -89,9 +86,8 @@ def _unfit_node(draft: Draft, needed: set[int], created: range, matched: Iterabl
             return str(error)
         if written.flaw:
             return f"the new {node.op} is flawed: {written.flaw}"
-        for slot, fact in enumerate(draft.operand_facts(written.inputs)):
-            if fact and fact.shape == (0,) and _is_misread(draft, key, slot):
-                return _MISREAD
+        if has_misread_operand(node, draft):
+            return _MISREAD
         needed.update([port[0] for port in written.inputs if port])
         typing = typing_of(node, draft)
         banned = f"{node.op} is banned" if node.op in header.banned else None
