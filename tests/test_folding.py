@@ -13,6 +13,8 @@ CASES = {
     "an absent bound of Clip is finite": lambda: op.Clip(np.float32([1]), np.float32(np.inf)),
     "a power of a half is no square root": lambda: op.Pow(np.float32([-np.inf, 4]), 0.5),
     "a Sum of float16 is rounded once": lambda: op.Sum(*np.float16([[-0.01366], [-5], [5]])),
+    "a product overflows before its 0": lambda: op.ReduceProd(np.float32([*[1e14] * 16, 0])),
+    "a product vanishes on its way": lambda: op.ReduceProd(np.float32([*[1e-14] * 16, *[1e14] * 16])),
 }
 
 

@@ -52,12 +52,21 @@ def _evaluate(function: Any, x: Array, axes: Array | None = None, *, keepdims: i
         if function in (np.max, np.min):
             return result if np.isfinite(wide).all() and not has_negative_zero(wide) else None
         # A tiny term among large ones is only rounding, so just the largest and the result must be moderate.
-        extremes = wide if function is np.prod else np.abs(wide).max(chosen or None)
+        extremes = _partial_products(wide, chosen) if function is np.prod else np.abs(wide).max(chosen or None)
         return result if is_moderate(extremes, result) and not has_negative_zero(wide) else None
+    if function is np.prod and not np.isfinite(_partial_products(wide, chosen)).all():
+        return None
     limit = 2 if x.dtype.kind == "b" else min(2**53, np.iinfo(x.dtype).max)
     return (
         result if function not in (np.mean, _length) and max(np.abs(wide).sum(), np.abs(result).max()) < limit else None
     )
+
+
+def _partial_products(x: Array, axes: tuple[int, ...]) -> Array:
+    """How large, and how small without being 0, a product may get on its way, in whatever order."""
+    sizes = np.where(x == 0, 1, np.abs(x))
+    least = np.minimum(sizes, 1).prod(axes or None)
+    return np.array([np.maximum(sizes, 1).prod(axes or None), np.maximum(least, np.finfo(x.dtype).tiny)])
 
 
 def _length(x: Array, **how: Any) -> Any:
