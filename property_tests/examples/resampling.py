@@ -1,6 +1,9 @@
+from hypothesis import strategies as st
+
 from fir import op
 from fir.testing import Case
 from property_tests.examples.listing import filled
+from property_tests.examples.shaped import pick
 from property_tests.examples.tables import fed, given, graph_for, unshaped
 
 _image = given("x", 1, 1, 3, 3)
@@ -34,3 +37,25 @@ def _padded_pool():
 
 
 remove_idle_pool = [_padded_pool()]
+
+
+@st.composite
+def _pool_that_rounds_up(draw):
+    """The first axis mostly drops its last window, and the second is anything."""
+    size, width, stride, pad = pick(draw, (5, 2, 2, 1), (2, 1, 2, 0), (6, 2, 3, 0), (5, 3, 3, 1), (5, 2, 2, 0))
+    other, step = pick(draw, 1, 2, 3), pick(draw, 1, 2, 3)
+    pads = [pad, draw(st.integers(0, other - 1)), pad, draw(st.integers(0, other - 1))]
+    name, attrs = pick(
+        draw,
+        ("MaxPool", {}),
+        ("MaxPool", {"dilations": [1, 2]}),
+        ("AveragePool", {}),
+        ("AveragePool", {"count_include_pad": 1}),
+        ("LpPool", {}),
+    )
+    image = given("x", pick(draw, 1, "n"), 2, size, pick(draw, 5, 6, 7, "w"))
+    pooled = op(name)(image, attrs, ceil_mode=1, kernel_shape=[width, other], strides=[stride, step], pads=pads)
+    return graph_for(pooled, opset=pick(draw, 18, 19, 21))
+
+
+pad_to_last_window = _pool_that_rounds_up

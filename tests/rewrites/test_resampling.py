@@ -56,3 +56,18 @@ def test_the_runtime_still_knows_how_many_sizes_a_resize_has(body, declared):
     x, p = np.float32([[[[1, 2], [3, 4]]]]), np.ones((2, 2), np.float32)
     feed = {"c": np.array(True), "x": x, "p": p, "axes": np.int64([0, 1]), "asked": np.int64([1, 1, 4, 4])}
     assert_same_outputs(model, rewrites.optimize(fir.load(model)), feed)
+
+
+def test_the_runtime_plans_for_the_size_that_a_pool_really_has():
+    graph = parse("""g (float[2, 2, 2, 2] x, float[2, 2, 2, 2] z) => (y, w)
+        <int64[1] last = {-1}, int64[1] past = {-9}, int64[1] first = {0}, float two = {2}> {
+        p = AveragePool<ceil_mode = 1, kernel_shape = [1, 1], strides = [1, 2]>(x)
+        y = Slice(p, last, past, first, last)  s = Add(z, two)  w = MaxPool<kernel_shape = [1, 1]>(s) }""")
+    image = np.arange(16, dtype=np.float32).reshape(2, 2, 2, 2)
+    assert_same_outputs(graph, rewrites.optimize(graph, exact=True), {"x": image, "z": image})
+
+
+def test_a_pool_stays_if_the_model_declares_the_size_that_inference_gives_it():
+    graph = parse("""g (float[1, 1, 2] x) => (float[1, 1, 2] y) {
+        y = MaxPool<ceil_mode = 1, kernel_shape = [1], strides = [2]>(x) }""")
+    onnx.checker.check_model(fir.to_onnx(rewrites.optimize(graph)), full_check=True)
