@@ -61,6 +61,7 @@ def _windows(sizes: Sequence[Dim], kernel: Sequence[Dim], attrs: dict[str, Any])
     rank, mode = len(sizes), attrs["auto_pad"]
     strides, dilations = (attrs.get(name) or (1,) * rank for name in ("strides", "dilations"))
     pads = (mode == "NOTSET" and attrs.get("pads")) or (0,) * 2 * rank
+    demand(len(pads) == 2 * rank, f"{len(pads)} pads are given for {rank} axes")
     counts: list[Dim | None] = []
     for i, (size, width, stride, dilation) in enumerate(zip(sizes, kernel, strides, dilations, strict=True)):
         room = size + pads[i] + pads[rank + i] - (width - 1) * dilation - 1

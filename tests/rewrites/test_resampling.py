@@ -71,3 +71,8 @@ def test_a_pool_stays_if_the_model_declares_the_size_that_inference_gives_it():
     graph = parse("""g (float[1, 1, 2] x) => (float[1, 1, 2] y) {
         y = MaxPool<ceil_mode = 1, kernel_shape = [1], strides = [2]>(x) }""")
     onnx.checker.check_model(fir.to_onnx(rewrites.optimize(graph)), full_check=True)
+
+
+def test_a_pool_with_too_many_pads_is_left_alone():
+    graph = parse("g (float[1, 1, 5] x) => (y) { y = MaxPool<ceil_mode = 1, kernel_shape = [2], pads = [0, 0, 0]>(x) }")
+    assert rewrites.optimize(graph) is graph
