@@ -2,7 +2,7 @@ from hypothesis import strategies as st
 
 from fir import op
 from fir.testing import Case
-from property_tests.examples.listing import filled
+from property_tests.examples.listing import filled, listed
 from property_tests.examples.shaped import pick
 from property_tests.examples.tables import fed, given, graph_for, unshaped
 
@@ -58,4 +58,11 @@ def _pool_that_rounds_up(draw):
     return graph_for(pooled, opset=pick(draw, 18, 19, 21))
 
 
-pad_to_last_window = _pool_that_rounds_up
+_uneven = {"ceil_mode": 1, "kernel_shape": [1, 2], "strides": [2, 2]}  # one axis drops a window; the other overhangs
+pad_to_last_window = [
+    _pool_that_rounds_up,
+    *listed(
+        op.AveragePool(given("x", 1, 1, 2, 5), _uneven, count_include_pad=1),
+        op.MaxPool(given("x", 1, 1, 2, 5), _uneven, outputs=2).outputs,
+    ),
+]
